@@ -1,0 +1,16 @@
+defaults:
+  - _self_
+  - dataset: compas
+  - model: mlp
+  - optimizer: dpsgd
+  - privacy: default
+  - fairness: none
+  - metrics: default
+  - experiment: null
+
+out: null
+seed: 0
+folds: 1
+device: auto
+workers: null
+data_dir: null

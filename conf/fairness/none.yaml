@@ -1,0 +1,1 @@
+_target_: dpfair.fairness.mitigation.Mitigation

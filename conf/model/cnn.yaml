@@ -1,0 +1,3 @@
+_target_: dpfair.models.cnn.CNN
+hidden: [32, 16]
+activation: tanh

@@ -1,0 +1,7 @@
+_target_: dpfair.engine.optimizer.Optimizer
+update: adam
+lr: 0.01
+schedule: linear
+batch_size: 1024
+epochs: 20
+sampling: exact

@@ -1,0 +1,4 @@
+_target_: dpfair.privacy.budget.Privacy
+epsilon: 5.0
+delta: 1.0e-5
+accountant: pld

@@ -1,0 +1,3 @@
+defaults: [default]
+
+epsilon: 10.0

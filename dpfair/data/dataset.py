@@ -1,0 +1,62 @@
+"""What a dataset gives to training."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dpfair.config import Choice
+from dpfair.data.features import Features
+from dpfair.privacy.budget import Privacy, Query
+
+NO_GROUP = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Encoded rows. Runs can train in one stack only if they are given the very same object."""
+
+    features: Features
+    labels: np.ndarray  # int32 index into class_names; of two classes, 1 is the positive one
+    groups: np.ndarray  # int32 index into group_names, or NO_GROUP: such rows count overall but in no gap
+    class_names: tuple[str, ...]
+    group_names: tuple[str, ...]
+    groups_are_features: bool = False
+    group_classes: tuple[int, ...] | None = None  # set where each group is one class, as MNIST's 2 and 8
+    persons: np.ndarray | None = None  # an integer per row, where one person may have many rows
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """The row numbers of one train, validation and test split."""
+
+    data: Data
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+    queries: tuple[Query, ...] = ()  # what learning the encoding cost
+    notices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class FoldRequest:
+    """Which fold to load. Only an encoding that is learnt from the rows reads `seed` and `privacy`."""
+
+    data_dir: Path | None
+    fold: int
+    folds: int  # at least 2
+    seed: int
+    privacy: Privacy | None
+
+
+class Dataset(Choice):
+    """An option of the `dataset` group."""
+
+    @abstractmethod
+    def fingerprint(self, data_dir: Path | None) -> str:
+        """Fetch and check the files, and return a digest that changes whenever their content does."""
+
+    @abstractmethod
+    def fold(self, request: FoldRequest) -> Fold:
+        """Load one fold. This is called for every run, so repeated calls must come from a cache."""
