@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from dpfair.config import Choice
+from dpfair.data.encoding import Encoding
 from dpfair.data.features import Features
+from dpfair.errors import UserError
 from dpfair.privacy.budget import Privacy, Query
 
 NO_GROUP = -1
@@ -60,3 +62,14 @@ class Dataset(Choice):
     @abstractmethod
     def fold(self, request: FoldRequest) -> Fold:
         """Load one fold. This is called for every run, so repeated calls must come from a cache."""
+
+    @property
+    def unaccounted(self) -> str | None:
+        """What, if anything, this encoding reads from the rows without paying for it."""
+        return None
+
+    def whole(self, data_dir: Path | None) -> tuple[Data, Encoding, tuple[str, ...]]:
+        """All rows for a release, with their public encoding and the names of the group columns."""
+        raise UserError(
+            f"dataset={self.name} has no public schema to release with. Use dataset=table for your own file."
+        )
