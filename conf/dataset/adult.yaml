@@ -1,0 +1,7 @@
+_target_: dpfair.data.builtin.adult.Adult
+encoding: default
+target: income
+positive: ">50K"
+groups: [sex]
+group_features: false
+split: demelius

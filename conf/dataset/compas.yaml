@@ -1,0 +1,6 @@
+_target_: dpfair.data.builtin.compas.Compas
+encoding: default
+target: is_recid
+positive: "1"
+groups: [sex]
+group_features: false

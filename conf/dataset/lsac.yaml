@@ -1,0 +1,6 @@
+_target_: dpfair.data.builtin.lsac.Lsac
+encoding: default
+target: pass_bar
+positive: Passed
+groups: [sex]
+group_features: false
