@@ -17,11 +17,16 @@ def mu_of(epsilon: float, delta: float) -> float:
     return _bisect(lambda mu: delta_of(mu, epsilon) <= delta, good=1e-9, bad=1e3)
 
 
+def mu_covering(epsilons: np.ndarray, deltas: np.ndarray) -> float:
+    """The smallest mu whose curve lies on or above all the given points."""
+    return _bisect(lambda mu: (delta_of(mu, epsilons) >= deltas).all(), good=1e3, bad=1e-9)
+
+
 def epsilon_of(mu: float, delta: float) -> float:
     return _bisect(lambda epsilon: delta_of(mu, epsilon) <= delta, good=mu * (mu / 2 + 40), bad=0.0)
 
 
-def _bisect(holds: Callable[[float], np.ndarray], good: float, bad: float) -> float:
+def _bisect(holds: Callable[[float], object], good: float, bad: float) -> float:
     for _ in range(64):
         middle = (good + bad) / 2
         good, bad = (middle, bad) if holds(middle) else (good, middle)
