@@ -3,5 +3,6 @@ update: adam
 lr: 0.01
 schedule: linear
 batch_size: 1024
-epochs: 20
+epochs: null
+steps: 600
 sampling: exact
