@@ -22,7 +22,6 @@ class Loaded:
     pool: np.ndarray  # the rows that the folds divide, in the order that they are divided in
     test: np.ndarray
     fingerprint: str
-    notices: tuple[str, ...] = ()
     folds: dict[tuple[int, int], Fold] = field(default_factory=dict)
 
 
@@ -48,9 +47,7 @@ class Builtin(Dataset):
         key = request.fold, request.folds
         if key not in loaded.folds:
             train, validation = k_fold(len(loaded.pool), *key)
-            loaded.folds[key] = Fold(
-                loaded.data, loaded.pool[train], loaded.pool[validation], loaded.test, notices=loaded.notices
-            )
+            loaded.folds[key] = Fold(loaded.data, loaded.pool[train], loaded.pool[validation], loaded.test)
         return loaded.folds[key]
 
 

@@ -80,7 +80,7 @@ class Source:
 
     def read(self, data_dir: Path | None) -> bytes:
         """The checked and uncompressed content."""
-        path = self.find(data_dir) or self._download(data_dir)
+        path = self.fetch(data_dir)
         content = self._checked(path)
         if content is None:
             raise UserError(
@@ -88,6 +88,9 @@ class Source:
                 "Move it away to get a fresh copy. To train on a file of your own, use dataset=table."
             )
         return content
+
+    def fetch(self, data_dir: Path | None) -> Path:
+        return self.find(data_dir) or self._download(data_dir)
 
     def find(self, data_dir: Path | None) -> Path | None:
         found = existing(data_dir / self.name) if data_dir else None

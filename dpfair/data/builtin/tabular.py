@@ -31,7 +31,6 @@ class Table:
     outcomes: np.ndarray  # index into the dataset's `classes`
     fingerprint: str
     official_test_rows: int = 0
-    notices: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -111,7 +110,7 @@ class Tabular(Builtin):
             group_names=names,
             groups_are_features=self.group_features,
         )
-        return LoadedTable(data, *self.split_rows(table), fingerprint, table.notices, inputs=inputs)
+        return LoadedTable(data, *self.split_rows(table), fingerprint, inputs=inputs)
 
     def whole(self, data_dir: Path | None) -> tuple[Data, Encoding, tuple[str, ...]]:
         if self.unaccounted:

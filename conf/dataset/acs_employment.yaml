@@ -1,0 +1,9 @@
+_target_: dpfair.data.builtin.acs.AcsEmployment
+encoding: default
+target: ESR
+positive: employed
+groups: [DEYE]
+group_features: false
+state: VA
+year: 2018
+path: null

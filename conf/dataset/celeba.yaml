@@ -1,0 +1,4 @@
+_target_: dpfair.data.builtin.celeba.Celeba
+encoding: default
+target: Male
+groups: [Eyeglasses]

@@ -1,0 +1,3 @@
+_target_: dpfair.data.builtin.mnist.Mnist
+encoding: default
+eights: 0.09
