@@ -30,7 +30,7 @@ def _map_text(frame: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame
         if column.dtype.kind != "O":
             continue
         if any(change(value) is not value for value in column.astype(object).to_numpy()):
-            changed.isetitem(position, column.astype(object).map(change))
+            changed.isetitem(position, column.astype(object).map(change).array)
     return changed.rename(columns=change)
 
 
@@ -47,7 +47,6 @@ def read_csv(source: Path | str | IO[str]) -> pd.DataFrame:
         keep_default_na=False,
         na_values=[""],
         dtype={"group": str, "positive": str},
-        float_precision="round_trip",
         low_memory=False,
     )
     return _map_text(frame, unguard)

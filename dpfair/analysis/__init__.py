@@ -1,0 +1,1 @@
+"""Selection, significance, tables, figures and the report, from stored results alone."""
