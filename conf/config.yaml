@@ -11,6 +11,12 @@ defaults:
 out: null
 seed: 0
 folds: 1
+fold: null
 device: auto
 workers: null
 data_dir: null
+samples: null
+search_seed: null
+dry_run: false
+compare: true
+report: null
