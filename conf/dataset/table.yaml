@@ -1,0 +1,15 @@
+_target_: dpfair.data.table.dataset.Table
+path: ???
+target: ???
+groups: ???
+positive: null
+person: null
+ignore: []
+bands: null
+group_features: false
+schema: null
+encoding_share: 0.15
+sheet: null
+charset: utf-8
+decimal: null
+dates: null

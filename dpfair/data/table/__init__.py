@@ -1,0 +1,1 @@
+"""A user's own table: `files` -> `sheet` -> `cells` -> `learn` -> `encoding` -> `dataset`."""
