@@ -28,6 +28,12 @@ class Data:
     group_classes: tuple[int, ...] | None = None  # set where each group is one class, as MNIST's 2 and 8
     persons: np.ndarray | None = None  # an integer per row, where one person may have many rows
 
+    def __post_init__(self) -> None:
+        for name in ("labels", "groups"):
+            object.__setattr__(self, name, np.require(getattr(self, name), np.int32, ["C", "W"]))
+            if getattr(self, name).shape != (len(self.features),):
+                raise ValueError(f"{name} must have one entry for each of the {len(self.features)} rows")
+
 
 @dataclass(frozen=True, eq=False)
 class Fold:

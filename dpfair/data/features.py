@@ -18,11 +18,19 @@ class SparseRows:
     values: np.ndarray  # float32 [rows, slots]
     offset: np.ndarray  # float32 [width]
 
+    def __post_init__(self) -> None:
+        # The CPU kernels index without checks.
+        for name, kind in [("columns", np.int32), ("values", np.float32), ("offset", np.float32)]:
+            object.__setattr__(self, name, np.require(getattr(self, name), kind, ["C", "W"]))
+        inside = not self.columns.size or 0 <= self.columns.min() <= self.columns.max() < len(self.offset)
+        if self.columns.shape != self.values.shape or not inside:
+            raise ValueError("columns must have the shape of values, and lie within the length of offset")
+
     @classmethod
     def from_dense(cls, matrix: np.ndarray) -> "SparseRows":
         rows, width = matrix.shape
         columns = np.tile(np.arange(width, dtype=np.int32), (rows, 1))
-        return cls(columns, np.ascontiguousarray(matrix, dtype=np.float32), np.zeros(width, np.float32))
+        return cls(columns, matrix, np.zeros(width, np.float32))
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -34,10 +42,21 @@ class SparseRows:
 
     def dense(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         columns, values = self.columns[rows], self.values[rows]
+        if self._in_order:
+            return values + self.offset
         matrix = np.tile(self.offset, (len(columns), 1))
-        for slot in range(columns.shape[1]):
-            matrix[np.arange(len(columns)), columns[:, slot]] += values[:, slot]
+        np.add.at(
+            matrix.ravel(), (columns + len(self.offset) * np.arange(len(columns))[:, None]).ravel(), values.ravel()
+        )
         return matrix
+
+    @cached_property
+    def _in_order(self) -> bool:
+        return self.columns.shape[1] == len(self.offset) and bool((self.columns == np.arange(len(self.offset))).all())
+
+    @cached_property
+    def has_offset(self) -> bool:
+        return bool(self.offset.any())
 
     @cached_property
     def squared_norms(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What a clipping rule or a mitigation sees of one step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -18,14 +18,24 @@ class Batch:
     """Per-example arrays have the shape (runs, examples). Some examples are padding, and count for nothing."""
 
     xp: ModuleType  # numpy or torch
-    expected_size: Array  # (runs, 1): divide by this, never by the number of examples drawn
-    state: dict[str, Array]  # (runs, ...), carried between steps; update it from noisy counts only
-    labels: Array
-    groups: Array  # from 0 to group_count; the last of these means "no group"
+    _rows: Array
+    _labels: Array
+    _groups: Array
     group_count: int
+    expected_size: Array  # (runs, 1): divide by this, never by the number of examples drawn
     logits: Array  # (runs, examples, outputs)
     norms: Array = None  # of each example's gradient; not yet known when an objective is called
+    state: dict[str, Array] = field(default_factory=dict)  # (runs, ...); update it from noisy counts only
     counter: Counter | None = None
+
+    @property
+    def labels(self) -> Array:
+        return self.xp.take(self._labels, self._rows)
+
+    @property
+    def groups(self) -> Array:
+        """From 0 to `group_count`, where the last means "no group"."""
+        return self.xp.take(self._groups, self._rows)
 
     def noisy_counts(self, cells: Array, size: int = 2) -> Array:
         """How many examples have each value of `cells` (booleans, or integers below `size`), as (runs, size)."""

@@ -52,6 +52,14 @@ class Optimizer(Choice):
         steps = self.steps or max(round((self.epochs or 1) * per_epoch), 1)
         return Schedule(rate, steps, rate * rows)
 
+    def initial_state(self, groups: int) -> dict[str, np.ndarray]:
+        """One run's `batch.state` at the first step."""
+        return {}
+
+    def step_noise(self, joint: float) -> float | None:
+        """The noise on this rule's counts, given the joint multiplier; None if it takes no counts."""
+        return None
+
 
 class ClippingRule(Optimizer):
     """A private method: a function from per-example gradient norms to the scales of those gradients.
@@ -73,14 +81,6 @@ class ClippingRule(Optimizer):
     def bound(self, batch: Batch) -> Array:
         """The sensitivity that this step's noise must cover. It is read after `scales`."""
         return self.clip
-
-    def initial_state(self, groups: int) -> dict[str, np.ndarray]:
-        """One run's `batch.state` at the first step."""
-        return {}
-
-    def step_noise(self, joint: float) -> float | None:
-        """The noise on this rule's counts, given the joint multiplier; None if it takes no counts."""
-        return None
 
 
 class CountingRule(ClippingRule):

@@ -1,7 +1,7 @@
 """The base of the `fairness` group: hooks before, during and after training."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -39,6 +39,7 @@ class Evidence:
     _randomness: Randomness
     _probabilities: Callable[[np.ndarray], np.ndarray] | None = None
     notices: list[str] = field(default_factory=list)
+    _spent: float = 0.0
 
     @property
     def group_names(self) -> tuple[str, ...]:
@@ -53,7 +54,8 @@ class Evidence:
         """The standard deviation of each cell of a histogram that takes the whole query."""
         return self._query.noise_multiplier if self._query else 0.0
 
-    _spent: float = 0.0
+    def after_training(self, probabilities: Callable[[np.ndarray], np.ndarray]) -> "Evidence":
+        return replace(self, _probabilities=probabilities, notices=list(self.notices))
 
     def histogram(self, edges: np.ndarray | None = None, by_label: bool = True, part: float = 1.0) -> np.ndarray:
         """Count persons by (group, label, score bin). The last group holds the rows without one.

@@ -1,0 +1,174 @@
+"""Fused CPU passes over a stack's activations. Arrays are contiguous float32 of shape (runs, examples, width).
+
+A row number of -1 is padding.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from dpfair.engine.cpu.lanes import WIDTH, load, splat, store, total, where_positive
+
+# No "nnan" or "ninf": the step relies on seeing non-finite values.
+kernel = njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp", "nsz"})
+
+NONE, TANH, RELU = range(3)
+_NEGLIGIBLE = np.float32(1e-15)  # smaller gradients would turn denormal, which many processors crawl through
+
+
+@kernel
+def sparse_product(
+    columns: np.ndarray, values: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    runs, examples, width = out.shape
+    for run in range(runs):
+        for example in range(examples):
+            row = rows[run, example]
+            slots = columns.shape[1] if row >= 0 else 0
+            source, target = run * weights.shape[1] * width, (run * examples + example) * width
+            whole = width - width % (2 * WIDTH)
+            for lane in range(0, whole, 2 * WIDTH):
+                left = right = splat(0)
+                for slot in range(slots):
+                    at, value = source + columns[row, slot] * width + lane, splat(values[row, slot])
+                    left = left + value * load(weights, at, WIDTH)
+                    right = right + value * load(weights, at + WIDTH, WIDTH)
+                store(out, target + lane, WIDTH, left)
+                store(out, target + lane + WIDTH, WIDTH, right)
+            for lane in range(whole, width, WIDTH):
+                rest = splat(0)
+                for slot in range(slots):
+                    at = source + columns[row, slot] * width + lane
+                    rest = rest + splat(values[row, slot]) * load(weights, at, width - lane)
+                store(out, target + lane, width - lane, rest)
+
+
+@kernel
+def sparse_gradient(
+    columns: np.ndarray,
+    values: np.ndarray,
+    offset: np.ndarray,
+    rows: np.ndarray,
+    gradients: np.ndarray,
+    sums: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write inputs.T @ gradients above the bias row of `out`, which already holds the gradients' sum.
+
+    `sums` is scratch space whose rows are whole vectors, because overlapping partial stores stall the processor.
+    """
+    runs, examples, width = gradients.shape
+    inputs, stride = sums.shape
+    for run in range(runs):
+        target = run * (inputs + 1) * width
+        for lane in range(0, width, WIDTH):
+            bias = load(out, target + inputs * width + lane, width - lane)
+            for column in range(inputs):
+                store(sums, column * stride + lane, WIDTH, splat(offset[column]) * bias)
+        for example in range(examples):
+            row = rows[run, example]
+            if row < 0:
+                continue
+            for lane in range(0, width, WIDTH):
+                gradient = load(gradients, (run * examples + example) * width + lane, width - lane)
+                for slot in range(columns.shape[1]):
+                    at = columns[row, slot] * stride + lane
+                    store(sums, at, WIDTH, load(sums, at, WIDTH) + splat(values[row, slot]) * gradient)
+        for column in range(inputs):
+            for lane in range(0, width, WIDTH):
+                store(out, target + column * width + lane, width - lane, load(sums, column * stride + lane, WIDTH))
+
+
+@kernel
+def add_bias(outputs: np.ndarray, bias: np.ndarray, rectify: bool) -> None:
+    """Add the last row of each run's `bias` matrix, and apply ReLU if asked."""
+    runs, examples, width = outputs.shape
+    for run in range(runs):
+        source = ((run + 1) * bias.shape[1] - 1) * width
+        for example in range(examples):
+            start = (run * examples + example) * width
+            for lane in range(0, width, WIDTH):
+                value = load(outputs, start + lane, width - lane) + load(bias, source + lane, width - lane)
+                store(outputs, start + lane, width - lane, where_positive(value, value) if rectify else value)
+
+
+@kernel
+def through_activation(gradients: np.ndarray, outputs: np.ndarray, activation: int, squares: np.ndarray) -> None:
+    """Pull `gradients` back through the activation, and put the squared norms of them and of `outputs` in `squares`."""
+    runs, examples, width = gradients.shape
+    for run in range(runs):
+        for example in range(examples):
+            start = (run * examples + example) * width
+            gradient_sum = output_sum = splat(0)
+            for lane in range(0, width, WIDTH):
+                gradient, output = (
+                    load(gradients, start + lane, width - lane),
+                    load(outputs, start + lane, width - lane),
+                )
+                if activation == TANH:
+                    gradient = gradient * (splat(1) - output * output)
+                elif activation == RELU:
+                    gradient = where_positive(output, gradient)
+                store(gradients, start + lane, width - lane, gradient)
+                gradient_sum = gradient_sum + gradient * gradient
+                output_sum = output_sum + output * output
+            squares[0, run, example] = total(gradient_sum)
+            squares[1, run, example] = total(output_sum)
+
+
+@kernel
+def scale_and_sum(gradients: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
+    """Scale each example's gradient in place, and write their sum to the bias row of `out`."""
+    runs, examples, width = gradients.shape
+    for run in range(runs):
+        for lane in range(0, width, WIDTH):
+            running = splat(0)
+            for example in range(examples):
+                at = (run * examples + example) * width + lane
+                scaled = load(gradients, at, width - lane) * splat(scales[run, example])
+                store(gradients, at, width - lane, scaled)
+                running = running + scaled
+            store(out, ((run + 1) * out.shape[1] - 1) * width + lane, width - lane, running)
+
+
+@kernel
+def loss_gradient(logits: np.ndarray, labels: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """Each example's cross-entropy gradient: its probabilities less its one-hot label."""
+    runs, examples, width = logits.shape
+    one = np.float32(1)
+    for run in range(runs):
+        for example in range(examples):
+            if rows[run, example] < 0:
+                for k in range(width):
+                    out[run, example, k] = 0
+                continue
+            label = labels[rows[run, example]]
+            if width <= 2:
+                margin = logits[run, example, width - 1] - (logits[run, example, 0] if width == 2 else np.float32(0))
+                sign = np.float32(2 * label - 1)
+                miss = one / (one + math.exp(sign * margin))
+                miss = np.float32(0) if miss < _NEGLIGIBLE else sign * miss
+                out[run, example, 0] = miss
+                out[run, example, width - 1] = -miss
+                continue
+            largest, norm = logits[run, example, 0], np.float32(0)
+            for k in range(width):
+                largest = max(largest, logits[run, example, k])
+            for k in range(width):
+                out[run, example, k] = math.exp(logits[run, example, k] - largest)
+                norm += out[run, example, k]
+            for k in range(width):
+                miss = out[run, example, k] / norm - np.float32(k == label)
+                out[run, example, k] = 0 if abs(miss) < _NEGLIGIBLE else miss
+
+
+@kernel
+def count(cells: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
+    """Add each example's shares to its cell. Cells outside the table are not counted."""
+    for run in range(cells.shape[0]):
+        for example in range(cells.shape[1]):
+            cell = cells[run, example]
+            if 0 <= cell < out.shape[1]:
+                for k in range(shares.shape[2]):
+                    out[run, cell, k] += shares[run, example, k]
