@@ -7,13 +7,13 @@ Throughout, `x` has entries in [0, 1] and an intercept but no group, `y` is 0 or
 and `bound` is a public limit on the sum of a row of `x`. Each returns weights w, and predicts 1 where x @ w > 0.
 """
 
-import argparse
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from dpfair import cli
 from dpfair.data.builtin.adult import Adult
 from dpfair.data.splits import train_test
 
@@ -116,7 +116,7 @@ def _minimum(linear: np.ndarray, quadratic: np.ndarray) -> np.ndarray:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    argparse.ArgumentParser(prog="python -m dpfair.baselines", description=__doc__).parse_args(arguments)
+    cli.parser("baselines", __doc__, overrides=False).read(arguments)
     tables = {"reconstruction": measure(), "published": pd.read_csv(PUBLISHED, index_col="model")}
     print(f"Adult's official test set: mean +- deviation over {SEEDS} seeds. Private models have epsilon {EPSILON}.\n")
     print(f"{'model':8}{'source':16}{'accuracy':19}risk difference")
@@ -130,4 +130,4 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    cli.run_command(main)
