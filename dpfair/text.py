@@ -12,6 +12,7 @@ _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _FORMULA = rf"'*(?!{_NUMBER}\Z)(?:[\t\r]|\s*[=+\-@])"
 _NEEDS_GUARD = re.compile(_FORMULA)
 _GUARDED = re.compile("'" + _FORMULA)
+_NAMES = ("group", "positive", "dataset.target", "dataset.positive")  # text, even if it reads as a number: 007
 
 
 def guard(value: Any) -> Any:
@@ -46,7 +47,7 @@ def read_csv(source: Path | str | IO[str]) -> pd.DataFrame:
         source,
         keep_default_na=False,
         na_values=[""],
-        dtype={"group": str, "positive": str},
+        dtype=dict.fromkeys(_NAMES, str),
         low_memory=False,
     )
     return _map_text(frame, unguard)

@@ -18,6 +18,12 @@ from dpfair.analysis.table import records
 
 _ONE_RUN = "A test needs two runs of each that share a seed and fold: add folds=5, or seed=range(5)."
 _MOST_EFFECTS = 4
+_ACCURACY_GAP = {
+    "worse": "The accuracy gap between groups widened.",
+    "better": "The accuracy gap between groups narrowed.",
+    "similar": "The accuracy gap between groups stayed about the same.",
+    "inconclusive": "Whether the accuracy gap between groups changed is inconclusive.",
+}
 
 
 @dataclass(frozen=True)
@@ -104,7 +110,8 @@ def _harm(found: Findings) -> Finding | None:
     harmed, missed = (rows[rows["verdict"] == "worse"].sort_values("change") for rows in (accuracy, recall))
     if len(harmed) or len(missed):
         names = [f"“{group}”" for group in dict.fromkeys([*harmed["group"], *missed["group"]])]
-        headline = f"Yes: {listing(names, 4)}."
+        gap = found.change(private, baseline, "accuracy_difference").verdict
+        headline = f"Yes: {listing(names, 4)}. {_ACCURACY_GAP.get(gap, '')}".strip()
     elif len(accuracy) and accuracy["verdict"].isin(["similar", "better"]).all():
         headline = "No group lost as much as a point of accuracy."
     else:

@@ -51,7 +51,8 @@ def group_chart(scope: Scope, panels: list[Panel]) -> list[Chart]:
 
 def _draw_groups(series: dict[str, pd.DataFrame], groups: list[str], figure: Figure) -> None:
     first = next(iter(series.values()))
-    rates = [rate for rate in ("true_positive_rate", "acceptance_rate") if rate in first and first[rate].notna().any()]
+    has_rates = "acceptance_rate" in first and first["acceptance_rate"].notna().any()
+    rates = ["true_positive_rate", "acceptance_rate"] if has_rates else []
     height = 1.5 + len(groups) * (0.25 + 0.13 * len(series))
     axes = facets(figure, 1 + len(rates), 3, WIDTH / 3 if rates else 7.5, height, sharey=True)
     style = {name: look._replace(linestyle="none") for name, look in looks(series).items()}
@@ -62,7 +63,7 @@ def _draw_groups(series: dict[str, pd.DataFrame], groups: list[str], figure: Fig
             y = np.arange(len(groups)) + 0.7 * ((position + 0.5) / len(series) - 0.5)
             ax.hlines(y, low, high, color=style[name].color, linewidth=1.2)
             sns.scatterplot(x=mean, y=y, color=style[name].color, marker=style[name].marker, s=45, zorder=3, ax=ax)
-        ax.set_yticks(range(len(groups)), [label(group, 24) for group in groups])
+        ax.set_yticks(range(len(groups)), [label(group, 28) for group in groups])
         ax.set(xlabel=heading(metric), ylim=(len(groups) - 0.5, -0.5))
         ax.xaxis.set_major_locator(MaxNLocator(4))
         ax.grid(False, axis="y")
@@ -74,6 +75,9 @@ def _draw_groups(series: dict[str, pd.DataFrame], groups: list[str], figure: Fig
 def frontier_charts(scope: Scope) -> list[Chart]:
     if sum(setting.runs > 0 for setting in scope.settings) < 2:
         return []
+    metrics = aimed_gaps(scope)
+    if all(setting.fairness == "none" for setting in scope.settings):
+        metrics = [metric for metric in ("accuracy_difference", PARITY) if scope.has(metric)]
     caption = (
         "Up and to the left is better. Each line joins the settings of a method that no other of its settings beats on "
         "both validation accuracy and validation gap, at their test means. Faint marks are its other settings."
@@ -85,7 +89,7 @@ def frontier_charts(scope: Scope) -> list[Chart]:
             caption,
             partial(_draw_frontier, scope, metric),
         )
-        for metric in aimed_gaps(scope)
+        for metric in metrics
     ]
 
 

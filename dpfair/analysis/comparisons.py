@@ -13,7 +13,7 @@ from dpfair.analysis.significance import Difference, Summary, corrected, verdict
 UNDEFINED = "undefined"
 NOT_APPLICABLE = "not_applicable"
 UNTESTED = "untested"
-_NEED_A_POSITIVE_CLASS = (PARITY, "equalized_odds_difference", "equal_opportunity_difference")
+_NEED_A_POSITIVE_CLASS = (PARITY, "equalized_odds_difference", "equal_opportunity_difference", "true_positive_rate")
 Pair = tuple[Setting, Setting, str]  # a candidate, its reference and a metric
 
 
@@ -101,14 +101,14 @@ def group_changes(candidate: Setting, reference: Setting) -> pd.DataFrame:
     before, after = named_groups(reference), named_groups(candidate)
     paired = before.merge(after, on=["group", "replicate"], suffixes=("_before", "_after"))
     ratio = candidate.scope.validation_to_training
+    metrics = [name for name in ("accuracy", "true_positive_rate") if name in before and applies(candidate.scope, name)]
     found, gains = [], []
     for group, rows in paired.groupby("group", sort=True):
         size = rows["rows_before"].mean()
-        for metric in ("accuracy", "true_positive_rate"):
-            if metric in before:
-                old, new = (rows[f"{metric}_{side}"].to_numpy(float, na_value=np.nan) for side in ("before", "after"))
-                if not np.isnan(old + new).any():
-                    gains.append(corrected(new - old, ratio, size))
-                    found.append((group, metric, round(size), old.mean(), new.mean(), gains[-1].mean))
+        for metric in metrics:
+            old, new = (rows[f"{metric}_{side}"].to_numpy(float, na_value=np.nan) for side in ("before", "after"))
+            if not np.isnan(old + new).any():
+                gains.append(corrected(new - old, ratio, size))
+                found.append((group, metric, round(size), old.mean(), new.mean(), gains[-1].mean))
     judged = [(*row, p, verdict) for row, (verdict, p) in zip(found, verdicts(gains), strict=True)]
     return pd.DataFrame(judged, columns=columns)

@@ -214,7 +214,7 @@ def beside_paper(findings: list[Findings]) -> list[Table]:
                 part["paper"].str.removesuffix("_eliminated") != part["verdict"].str.removesuffix("_eliminated")
             ]
             where = [f"{metric_name(c.metric)} by {metric_name(c.selected_by)}: {c.paper}" for c in records(other)]
-            start = {"Dataset": panel.label, "Table": number, "Question": str(question).replace("_", " ")}
+            start = {"Dataset": panel.label, "Table": str(number), "Question": str(question).replace("_", " ")}
             counts = {"Cells": len(part), "Agree": len(part) - len(other)}
             agreement.append(start | counts | {"Our answer where it differs": "; ".join(where)})
     captions = (

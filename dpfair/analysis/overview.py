@@ -54,8 +54,8 @@ def groups_table(panels: list[Panel]) -> list[Table]:
     rows = []
     for setting in _champions(panels):
         means = group_means(setting).dropna(axis="columns", how="all")
-        metrics = [name for name in means if name not in _GROUP_FACTS and not name.endswith(("_low", "_high"))]
-        for (kind, group), values in means.to_dict("index").items():
+        metrics = [name for name in means.columns if name not in _GROUP_FACTS and not name.endswith(("_low", "_high"))]
+        for (kind, group), values in zip(means.index, means.to_dict("records"), strict=True):
             start = {"Group": f"class {group}" if kind == "class" else group, "Rows": round(values["rows"])}
             rows.append(_who(setting) | start | {heading(metric): values[metric] for metric in metrics})
     caption = "Test means of each optimizer's best setting. An empty cell is not defined."
@@ -107,7 +107,7 @@ def selected_table(findings: list[Findings]) -> list[Table]:
 
 
 def verdicts_table(findings: list[Findings]) -> list[Table]:
-    rows = [_where(found.panel) | cell for found in findings for cell in found.verdicts.to_dict("records")]
+    rows = [_where(found.panel) | cell._asdict() for found in findings for cell in records(found.verdicts)]
     caption = "Each cell of tables 1 to 3 and 7 to 9, with its mean change, corrected standard error and adjusted p."
     return Table.of("verdicts", "Every verdict", caption, rows)
 

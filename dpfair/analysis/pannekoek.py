@@ -47,6 +47,8 @@ def _test(metric: str, first: Summary | None, second: Summary | None) -> str | N
     if first is None or second is None:
         return None
     _, scale, decimals = MEASURES[metric]
+    if np.isnan(first.mean + second.mean):
+        return "n.d."
     t, freedom, p = pooled_t(first, second)
     difference = f"{(first.mean - second.mean) * scale:.{decimals}f}"
     return f"{difference} (no test)" if np.isnan(t) else f"{difference}{'*' * (p < ALPHA)} (t({freedom}) = {t:.1f})"

@@ -100,7 +100,7 @@ class Findings:
                 summary(candidate, metric),
                 summary(reference, metric),
                 harm=question.harm,
-                baseline=baseline and summary(baseline, metric),
+                baseline=summary(baseline, metric) if baseline else None,
             )
             paper = paper if applies(self.panel.scope, metric) else NOT_APPLICABLE
             change = self._changes.get((candidate, reference, metric), Change(0.0, 0.0, 1.0, "same setting"))

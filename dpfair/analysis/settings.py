@@ -18,7 +18,7 @@ from dpfair.errors import UserError
 SPLITS = ("validation", "test")
 CHOICES = ("dataset", "model", "optimizer", "fairness", "metrics")
 # These change how rows are shown to a model, but not the rows, labels, groups or splits: they may be tuned.
-TUNABLE_DATASET_KEYS = ("dataset.group_features",)
+TUNABLE_DATASET_KEYS = ("dataset.group_features", "dataset.encoding_share")
 _FACTS = ("epsilon_spent", "noise_multiplier", "rows", "needs_group")
 _NOT_METRICS = {
     *CHOICES,

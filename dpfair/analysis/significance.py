@@ -110,7 +110,7 @@ def regression(outcome: Sequence[float], *factors: Sequence[float]) -> Regressio
     y = np.asarray(outcome, dtype=float)
     if len(y) < 3 or np.isnan(y).any() or np.ptp(y) < _ROUNDING:
         return None
-    design = np.hstack([np.equal.outer(factor, np.unique(factor)) for factor in factors]).astype(float)
+    design = np.hstack([np.asarray(factor)[:, None] == np.unique(factor) for factor in factors]).astype(float)
     weights, _, rank, _ = np.linalg.lstsq(design, y)
     model, residual = int(rank) - 1, len(y) - int(rank)
     if min(model, residual) < 1:
