@@ -50,9 +50,9 @@ def fold_names(names: Iterable[str]) -> list[str]:
     return fold(texts(names)).tolist()
 
 
-def keys_of(values: Iterable[str]) -> list[str]:
+def keys_of(values: Iterable[str], decimal: DecimalMark = "point") -> list[str]:
     """The keys of values that the user typed into a config or a schema."""
-    cells = Cells.parse(texts(values))
+    cells = Cells.parse(texts(values), decimal)
     return cells.keys.take(cells.index).tolist()
 
 
@@ -63,11 +63,12 @@ class Cells:
     index: np.ndarray  # row i holds spellings[index[i]]
     spellings: pa.Array
     numbers: np.ndarray  # NaN for what is not a number
+    decimal: DecimalMark
 
     @classmethod
     def parse(cls, text: pa.Array, decimal: DecimalMark = "point") -> "Cells":
         encoded = pc.dictionary_encode(pc.ascii_trim_whitespace(text))
-        return cls(encoded.indices.to_numpy(), encoded.dictionary, _numbers(encoded.dictionary, decimal))
+        return cls(encoded.indices.to_numpy(), encoded.dictionary, _numbers(encoded.dictionary, decimal), decimal)
 
     @cached_property
     def words(self) -> pa.Array:

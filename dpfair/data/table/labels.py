@@ -32,9 +32,7 @@ def spelt(name: str, keys: Sequence[str], cells: Cells, rows: np.ndarray, noisy:
     """Name each key by its commonest spelling. The usual letter cases are public, so they need pass no threshold."""
     usual = [form for key in keys for form in (key, key.capitalize(), key.title(), key.upper())]
     counts = noisy.common(name.casefold(), cells.spellings, cells.index[rows], public=usual)
-    # A spelling's key is looked up in the table, which knows its decimal mark. That adds nothing to the spelling.
-    places = pc.index_in(texts(counts), cells.spellings)
-    meant = pc.coalesce(cells.keys.take(places), texts(keys_of(counts))).tolist()
+    meant = keys_of(counts, cells.decimal)
     best = {key: key for key in keys}
     for spelling, key in sorted(zip(counts, meant, strict=True), key=lambda pair: counts[pair[0]]):
         best[key] = spelling
