@@ -23,7 +23,9 @@ class Parser(argparse.ArgumentParser):
         return self.parse_intermixed_args(argv)
 
 
-def parser(command: str, description: str, epilog: str = "", *, overrides: bool = True) -> Parser:
+def parser(
+    command: str, description: str, epilog: str = "", *, overrides: bool = True, add_help: bool = True
+) -> Parser:
     """The parser of `python -m dpfair.<command>`. With `overrides` it fills `.overrides` and `.config_dirs`."""
     made = Parser(
         prog=f"python -m dpfair.{command}",
@@ -31,6 +33,7 @@ def parser(command: str, description: str, epilog: str = "", *, overrides: bool 
         epilog=epilog,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
+        add_help=add_help,
     )
     if overrides:
         made.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="config overrides, in Hydra's syntax")

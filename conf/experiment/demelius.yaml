@@ -13,7 +13,7 @@ set:
 options:
   model/mlp: {hidden: [256, 256]}
   model/cnn: {hidden: [32, 16]}
-  optimizer/dpsgd_global_adapt: {z: 100, tolerance: 1, adapt_rate: 0.1}
+  optimizer/dpsgd_global_adapt: {z: 100, tolerance: 1, adapt_rate: 0.1, count_noise: null}
 
 grid:
   optimizer: [sgd, dpsgd, dpsgd_global_adapt]

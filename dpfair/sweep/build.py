@@ -1,7 +1,6 @@
 """Turn plain values into typed config objects, and pydantic's complaints into short messages."""
 
 import collections.abc
-import importlib
 import types
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +12,7 @@ from pydantic_core import ErrorDetails
 from dpfair.errors import UserError
 from dpfair.sweep.catalog import did_you_mean
 from dpfair.sweep.overrides import Typed, plain
+from dpfair.sweep.sources import import_current
 
 Built = TypeVar("Built", bound=BaseModel)
 _LISTS = (tuple, list, frozenset, set, collections.abc.Sequence)
@@ -25,7 +25,7 @@ def target_class(group: str, name: str, target: Any, base: type[Built]) -> type[
         raise UserError(f"{where} needs `_target_: module.Class`, or `defaults: [OPTION]` to inherit one.")
     module, _, attribute = target.rpartition(".")
     try:
-        found = getattr(importlib.import_module(module), attribute)
+        found = getattr(import_current(module), attribute)
     except (ImportError, AttributeError, SyntaxError) as error:
         raise UserError(
             f"{where} names {target}, which cannot be imported: {error}. Your own .py files are looked for in the "

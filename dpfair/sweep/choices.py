@@ -12,9 +12,9 @@ from dpfair.fairness.mitigation import Mitigation
 from dpfair.models.model import Model
 from dpfair.privacy.budget import Privacy
 from dpfair.sweep.build import build, target_class
-from dpfair.sweep.catalog import GROUPS, Catalog, did_you_mean
+from dpfair.sweep.catalog import Catalog, did_you_mean
 from dpfair.sweep.experiment import Design, Grid
-from dpfair.sweep.options import Repeats
+from dpfair.sweep.options import GROUPS, Repeats
 from dpfair.sweep.overrides import plain
 
 _BASES: dict[str, Any] = {

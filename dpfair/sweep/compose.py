@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +16,11 @@ from pydantic import ValidationError
 from dpfair.errors import UserError
 from dpfair.runs.run import Run
 from dpfair.sweep.build import build, explain
-from dpfair.sweep.catalog import GROUPS, Catalog
+from dpfair.sweep.catalog import Catalog
 from dpfair.sweep.choices import Choices
 from dpfair.sweep.experiment import Axes, Design, Experiment, Grid, load_experiment
 from dpfair.sweep.launcher import Slurm, read_hydra_overrides
-from dpfair.sweep.options import HOLDOUT_FOLDS, Options, Repeats
+from dpfair.sweep.options import GROUPS, HOLDOUT_FOLDS, Options, Repeats
 from dpfair.sweep.overrides import MAX_RUNS, Typed, assignments, parse_axis, plain
 
 
@@ -36,6 +37,12 @@ class Composed:
     typed_keys: frozenset[str]
     config_dirs: list[Path]
     import_paths: list[str]
+
+    def command(self, multirun: bool, overrides: Sequence[str] | None = None) -> str:
+        """The train command for these overrides, or for others, quoted for a shell."""
+        folders = [word for folder in self.config_dirs for word in ("--config-dir", str(folder))]
+        words = self.overrides if overrides is None else overrides
+        return shlex.join(["python", "-m", "dpfair.train", *["--multirun"] * multirun, *folders, *words])
 
     @property
     def out(self) -> Path | None:
@@ -123,11 +130,21 @@ class Composer:
             self.catalog.import_paths,
         )
 
-    def first_config(self) -> dict[str, Any]:
-        """The first setting as plain values. They are not validated, so a required one may still be `???`."""
+    def as_yaml(self, which: str = "job", package: str | None = None, resolve: bool = False) -> str:
+        """The first setting, as Hydra's `--cfg` shows it. It is not validated, so a value may still be `???`."""
         grid = self._grids()[0]
         self.choices.check_keys(self.typed_keys)
-        return self._config(grid, next(_points(grid, list(grid))))
+        job = self._config(grid, next(_points(grid, list(grid))))
+        hydra = {"hydra": {"launcher": self.hydra.slurm.model_dump() if self.hydra.slurm else "local"}}
+        setup_globals()
+        try:
+            config = OmegaConf.create({"job": job, "hydra": hydra, "all": hydra | job}[which])
+            shown = OmegaConf.select(config, package) if package else config
+            if not OmegaConf.is_config(shown):
+                raise UserError(f"--package {package} is not one of this config's groups.")
+            return OmegaConf.to_yaml(shown, resolve=resolve)
+        except OmegaConfBaseException as error:
+            raise UserError(f"The config cannot be shown: {str(error).splitlines()[0]}") from None
 
     def _grids(self) -> list[Grid]:
         """Grids of one option per group, without the axes that those options do not use."""

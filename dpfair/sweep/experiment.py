@@ -12,8 +12,8 @@ from pydantic import field_validator
 from dpfair.config import Config, Count
 from dpfair.errors import UserError
 from dpfair.sweep.build import build
-from dpfair.sweep.catalog import GROUPS, Catalog, as_dict, chosen_in
-from dpfair.sweep.options import Repeats, Seed
+from dpfair.sweep.catalog import Catalog, as_dict, chosen_in
+from dpfair.sweep.options import GROUPS, Repeats, Seed
 from dpfair.sweep.overrides import MAX_RUNS, Axis, Interval, Typed, parse_axis, plain
 
 Axes = dict[str, Axis]
@@ -64,7 +64,7 @@ def load_experiment(catalog: Catalog, name: str) -> Experiment:
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {prefix + key: value}
     return flat

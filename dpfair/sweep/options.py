@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 from dpfair.config import Config, Count
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+GROUPS = ("dataset", "model", "optimizer", "privacy", "fairness", "metrics")
 HOLDOUT_FOLDS = 5
 
 

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, IntervalSweep, Override, RangeSweep
+from hydra.core.override_parser.types import Glob, Override
 from hydra.errors import HydraException
 
 from dpfair.errors import UserError
@@ -76,17 +76,17 @@ def parse_axis(key: str, text: str) -> Axis:
     parsed = _parse(text)
     if parsed is None or not parsed.is_sweep_override():
         return [_element(text)]
-    sweep = parsed.value()
+    sweep: Any = parsed.value()
     if isinstance(sweep, Glob):
         return sweep
-    if isinstance(sweep, IntervalSweep):
+    if parsed.is_interval_sweep():
         log = "log" in sweep.tags
         if not (math.isfinite(sweep.end - sweep.start) and sweep.start < sweep.end) or (log and sweep.start <= 0):
             raise UserError(f"{key}={text}: an interval runs from low to high, and a log interval starts above 0.")
         return Interval(sweep.start, sweep.end, log, whole=isinstance(sweep.start, int))
-    if isinstance(sweep, RangeSweep) and not (sweep.step and (sweep.stop - sweep.start) / sweep.step <= MAX_RUNS):
+    if parsed.is_range_sweep() and not (sweep.step and (sweep.stop - sweep.start) / sweep.step <= MAX_RUNS):
         raise UserError(f"{key}={text} has too many values: a sweep may have at most {MAX_RUNS:,} runs.")
-    values = [Typed(value, str(value)) for value in map(_plain, parsed.sweep_iterator())]
+    values = [Typed(value, str(value)) for value in map(Override._convert_value, parsed.sweep_iterator())]
     if not values:
         raise UserError(f"{key}={text} has no values. A range stops before its end: range(3) is 0, 1 and 2.")
     return values
@@ -108,10 +108,6 @@ def _element(text: str) -> Typed:
         return Typed(text, text)
     value = parsed.value()
     return Typed(value, value if isinstance(value, str) and value else text.strip("'\""))
-
-
-def _plain(value: Any) -> Any:
-    return Override._convert_value(value)
 
 
 def _split(text: str) -> list[str]:
