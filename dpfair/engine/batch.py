@@ -1,16 +1,13 @@
 """What a clipping rule or a mitigation sees of one step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any, Protocol
+from typing import Any
 
 from dpfair.config import Choice
 
 Array = Any  # NumPy's on a CPU, torch's on a GPU
-
-
-class Counter(Protocol):
-    def __call__(self, cells: Array, size: int, shares: Array | None) -> Array: ...
 
 
 @dataclass(slots=True)
@@ -26,7 +23,7 @@ class Batch:
     logits: Array  # (runs, examples, outputs)
     norms: Array = None  # of each example's gradient; not yet known when an objective is called
     state: dict[str, Array] = field(default_factory=dict)  # (runs, ...); update it from noisy counts only
-    counter: Counter | None = None
+    counter: Callable[[Array, int], Array] | None = None
 
     @property
     def labels(self) -> Array:
@@ -39,18 +36,16 @@ class Batch:
 
     def noisy_counts(self, cells: Array, size: int = 2) -> Array:
         """How many examples have each value of `cells` (booleans, or integers below `size`), as (runs, size)."""
-        return self.noisy_shares(cells, size, None)[..., 0]
-
-    def noisy_shares(self, cells: Array, size: int, shares: Array | None) -> Array:
-        """Like `noisy_counts`, where each example is split over a last axis by shares that sum to at most 1."""
         counter, self.counter = self.counter, None
         if counter is None:
             raise RuntimeError("These counts are not paid for. A CountingRule may count once a step, others never.")
-        return counter(cells, size, shares)
+        return counter(cells, size)
 
     def lookup(self, table: Array, cells: Array) -> Array:
-        """Each example's entry in its run's `table`, which is (runs, size, ...)."""
-        return table[self.xp.arange(len(table), device=table.device)[:, None], cells]
+        """Each example's entry in its run's row of `table`, which is (runs, size)."""
+        if len(table) > 1:
+            cells = cells + self.xp.arange(0, len(table) * table.shape[1], table.shape[1], device=table.device)[:, None]
+        return self.xp.take(table, cells)
 
 
 class Objective(Choice):
@@ -63,10 +58,18 @@ class Objective(Choice):
         """
         return gradients
 
+    def weigh(self, batch: Batch) -> tuple[Array, Array] | None:
+        """A weight for each example's gradient after clipping, and each run's largest possible one.
+
+        The noise grows with the largest.
+        """
+        return None
+
     def step_noise(self, joint: float) -> float | None:
         """The noise on the counts that `adjust` takes, given the joint multiplier; None if it takes none."""
         return None
 
     @property
     def adjusts(self) -> bool:
-        return type(self).adjust is not Objective.adjust
+        """Whether it changes training at all."""
+        return type(self).adjust is not Objective.adjust or type(self).weigh is not Objective.weigh

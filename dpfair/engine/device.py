@@ -10,6 +10,8 @@ from dpfair.data.features import Features
 from dpfair.engine.batch import Array
 from dpfair.models.network import Activation, Convolution, Shape
 
+Through = tuple[Array, Array, Array]  # gradients, their squared norms, and those of the activation's outputs
+
 
 class Device(ABC):
     """Arrays have a leading axis of runs. A weight matrix's last row is its bias. A row number of -1 is padding.
@@ -43,8 +45,8 @@ class Device(ABC):
         """A dense layer's outputs."""
 
     @abstractmethod
-    def activate(self, outputs: Array, weights: Array, activation: Activation) -> None:
-        """Add the bias and apply the activation, in place."""
+    def activate(self, outputs: Array, weights: Array, activation: Activation, slot: Hashable) -> Array:
+        """Add the bias and apply the activation. It may overwrite `outputs`."""
 
     @abstractmethod
     def loss_gradient(self, logits: Array, labels: Array, rows: Array) -> Array:
@@ -55,8 +57,8 @@ class Device(ABC):
         """Pull gradients back through a dense layer's weights."""
 
     @abstractmethod
-    def through_activation(self, gradients: Array, outputs: Array, activation: Activation) -> tuple[Array, Array]:
-        """Pull gradients back through an activation in place. Return the squared norms of them and of `outputs`."""
+    def through_activation(self, gradients: Array, outputs: Array, activation: Activation, slot: Hashable) -> Through:
+        """Pull gradients back through an activation. It may overwrite them."""
 
     @abstractmethod
     def weight_gradient(self, inputs: Array, gradients: Array, scales: Array, out: Array) -> None:
@@ -83,8 +85,8 @@ class Device(ABC):
         """Zero the examples that are not kept, in place, so that nothing non-finite reaches a sum."""
 
     @abstractmethod
-    def count(self, cells: Array, shares: Array, size: int) -> Array:
-        """Sum the examples' shares by cell, as (runs, size, shares)."""
+    def count(self, cells: Array, counted: Array, size: int) -> Array:
+        """How many of the counted examples fall in each cell, as (runs, size). Other cells are ignored."""
 
     @abstractmethod
     def add_noise(self, values: Array, deviations: Array, keys: Array, position: int) -> None:

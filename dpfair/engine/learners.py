@@ -35,13 +35,13 @@ class Architecture:
 
         return autograd.initial_weights(self.model, shape, self.classes, generator)
 
-    def learner(self, device: Device, features: Features, weights: Sequence[Weights]) -> Learner:
+    def learner(self, device: Device, features: Features, weights: Sequence[Weights], private: bool) -> Learner:
         if self.network:
             return OnePass(device, features, self.network, weights)
         from dpfair.engine import autograd
 
         (own,) = weights
-        return autograd.AutogradLearner(device, features, self.model, self.classes, own)
+        return autograd.AutogradLearner(device, features, self.model, self.classes, own, private)
 
 
 @lru_cache(maxsize=1024)

@@ -67,9 +67,8 @@ class OnePass:
             stage = self._stages[index]
             gradients = stage.backward(gradients, self._matrices[index], first=index == 0)
             if index:
-                below, of_inputs = device.through_activation(
-                    gradients, stage.inputs, self._stages[index - 1].layer.activation
-                )
+                activation = self._stages[index - 1].layer.activation
+                gradients, below, of_inputs = device.through_activation(gradients, stage.inputs, activation, index)
             else:
                 below, of_inputs = None, device.squared_norms(stage.inputs) if norms else None
             if norms:

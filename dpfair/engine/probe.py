@@ -43,6 +43,6 @@ def _apply(rule: ClippingRule, norms: np.ndarray) -> tuple[np.ndarray, np.ndarra
     )
     batch.state = {name: np.asarray(value, np.float32)[None] for name, value in rule.initial_state(2).items()}
     if rule.step_noise(1.0) is not None:
-        batch.counter = lambda cells, size, shares: np.full((1, size, 1 if shares is None else shares.shape[2]), 8.0)
+        batch.counter = lambda cells, size: np.full((1, size), 8.0)
     with np.errstate(all="ignore"):
         return np.broadcast_to(columns.scales(batch), norms.shape), columns.bound(batch)

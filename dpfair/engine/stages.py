@@ -42,8 +42,8 @@ class ConvolutionStage:
     def forward(self, inputs: Array, weights: Array) -> Array:
         self.inputs = inputs
         outputs = self.device.convolve(inputs, weights, self.layer, self.shape, (self.name, "outputs"))
-        self.device.activate(outputs.reshape(len(outputs), -1, self.layer.outputs), weights, self.layer.activation)
-        return outputs
+        positions = outputs.reshape(len(outputs), -1, self.layer.outputs)
+        return self.device.activate(positions, weights, self.layer.activation, self.name).reshape(outputs.shape)
 
     def backward(self, gradients: Array, weights: Array, first: bool) -> Array | None:
         examples = self.device.example_gradients(

@@ -43,6 +43,7 @@ class Step:
         optimizer = as_columns(device, [member.optimizer for member in members])
         self._rule = optimizer if isinstance(optimizer, ClippingRule) else None
         self._objective = as_columns(device, [member.objective for member in members])
+        self._adjusts = self._objective.adjusts
         self._group_count = len(data.group_names)
         self._labels, self._groups = device.put(data.labels), device.put(data.groups % (self._group_count + 1))
         self._noise = {
@@ -71,24 +72,26 @@ class Step:
         logits = learner.forward(rows, keys)
         gradients = device.loss_gradient(logits, self._labels, rows)
         batch = Batch(xp, rows, self._labels, self._groups, self._group_count, divisors, logits)
-        if self._objective.adjusts:
-            self._open(batch, self.objective_state, self._noise["objective"], rows >= 0)
-            gradients = xp.where((rows >= 0)[..., None], self._objective.adjust(batch, gradients), 0.0)
+        counted, weights, largest = rows >= 0, 1 / divisors, 1 / divisors
+        if self._adjusts:
+            self._open(batch, self.objective_state, self._noise["objective"], counted)
+            gradients = self._objective.adjust(batch, gradients)
+            if weighed := self._objective.weigh(batch):
+                weights, largest = xp.minimum(weighed[0].clip(min=0), weighed[1]) * weights, weighed[1] * largest
             self._close(batch, self.objective_state)
         squared_norms = learner.backward(gradients, norms=self._rule is not None)
         if self._rule is None:
-            learner.accumulate((rows >= 0) / divisors, keep=None)
+            learner.accumulate(counted * weights, keep=None)
         else:
             # A row whose gradient is not finite adds nothing, or one person could decide the whole output.
             keep = xp.isfinite(squared_norms)
-            counted = keep & (rows >= 0)
+            counted = counted & keep
             batch.norms = xp.sqrt(xp.where(keep, squared_norms, 0.0))
             self._open(batch, self.rule_state, self._noise["rule"], counted)
-            scales = xp.where(counted, self._rule.scales(batch), 0.0) / divisors
-            deviations = self._noise["gradient"] * self._rule.bound(batch) / divisors
+            scales = xp.where(counted, self._rule.scales(batch) * weights, 0.0)
+            deviations = xp.asarray(self._noise["gradient"] * self._rule.bound(batch) * largest, dtype=xp.float32)
             self._close(batch, self.rule_state)
             learner.accumulate(xp.asarray(scales, dtype=xp.float32), keep)
-            deviations = xp.asarray(deviations, dtype=xp.float32)
             for _, gradient in self._flat:
                 self._add_noise(gradient, deviations)
         learner.constrain()
@@ -103,14 +106,9 @@ class Step:
         for name, array in state.items():
             array[...] = batch.state[name]  # in place, since a CUDA graph replays fixed addresses
 
-    def _count(self, noise: Array, counted: Array, cells: Array, size: int, shares: Array | None) -> Array:
-        xp = self.device.xp
-        if shares is None:
-            shares = counted[..., None]
-        else:
-            shares = xp.where(counted[..., None] & xp.isfinite(shares), shares, 0.0)
-        counts = self.device.count(cells, shares, size)
-        self._add_noise(counts.reshape(len(counts), -1), noise)
+    def _count(self, noise: Array, counted: Array, cells: Array, size: int) -> Array:
+        counts = self.device.count(cells, counted, size)
+        self._add_noise(counts, noise)
         return counts
 
     def _add_noise(self, values: Array, deviations: Array) -> None:

@@ -1,6 +1,6 @@
 """The base of the `fairness` group: hooks before, during and after training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, ClassVar, Literal
 
@@ -32,6 +32,8 @@ class Evidence:
     Whatever is worked out from it, notices included, is covered by the query and safe to publish.
     """
 
+    persons: float  # exact in a study, noisy in a release
+    step_noise: float  # the deviation of the counts that `adjust` takes
     _data: Data
     _rows: np.ndarray
     _query: Query | None
@@ -57,41 +59,37 @@ class Evidence:
     def after_training(self, probabilities: Callable[[np.ndarray], np.ndarray]) -> "Evidence":
         return replace(self, _probabilities=probabilities, notices=list(self.notices))
 
-    def histogram(self, edges: np.ndarray | None = None, by_label: bool = True, part: float = 1.0) -> np.ndarray:
+    def histogram(self, edges: Sequence[np.ndarray] = (), by_label: bool = True, part: float = 1.0) -> np.ndarray:
         """Count persons by (group, label, score bin). The last group holds the rows without one.
 
-        Bins are closed on the right. `edges` may have a row per group; without any there is one bin. Several calls
-        may split the query into parts that sum to 1, each with noise `noise / sqrt(part)`.
+        `edges` has a sorted row of equal length for each group; bins are closed on the right, and without edges there
+        is one. Several calls may split the query into parts that sum to 1, each with noise `noise / sqrt(part)`.
         """
         generator = self._randomness.generator(f"mitigation {self._spent}")
         self._spent += part
         if self._private and (self._query is None or self._spent > 1 + 1e-9):
             raise RuntimeError("This histogram is not paid for. Declare it in the mitigation's `query`.")
         rows = one_row_each(self._data.persons, self._rows, generator)
-        shape = (
-            len(self.group_names) + 1,
-            self.classes if by_label else 1,
-            1 if edges is None else edges.shape[-1] + 1,
-        )
+        shape = (len(self.group_names) + 1, self.classes if by_label else 1, len(edges[0]) + 1 if len(edges) else 1)
         groups = self._data.groups[rows] % shape[0]
-        bins = np.zeros(len(rows), np.intp)
-        if edges is not None:
+        cells = (groups * shape[1] + self._data.labels[rows] * by_label) * shape[2]
+        if len(edges):
             assert self._probabilities is not None
             scores = np.nan_to_num(self._probabilities(rows)[:, 1])
-            for group, own in enumerate(np.broadcast_to(edges, (shape[0], shape[2] - 1))):
-                bins[groups == group] = np.searchsorted(own, scores[groups == group])
-        cells = (groups * shape[1] + self._data.labels[rows] * by_label) * shape[2] + bins
+            for group, own in enumerate(edges):
+                members = np.flatnonzero(groups == group)
+                cells[members] += np.searchsorted(own, scores[members])
         exact = np.bincount(cells, minlength=np.prod(shape)).reshape(shape).astype(np.float64)
         return self._query.answer(exact, generator, sensitivity=part**-0.5) if self._query else exact
 
 
 class Mitigation(Objective):
-    """No mitigation. A subclass overrides `initial_state` and `adjust` (during training), or `decide` (after it)."""
+    """No mitigation. A subclass overrides `initial_state` with `adjust` or `weigh` (during training), or `decide` (after it)."""
 
     needs_group: ClassVar[bool] = False  # whether prediction reads the group
     two_classes_only: ClassVar[bool] = False
 
-    def query(self, privacy: Privacy) -> Query | None:
+    def query(self, privacy: Privacy, persons: float, groups: int) -> Query | None:
         """What this mitigation's histogram costs in a private run."""
         return None
 
@@ -140,3 +138,18 @@ class BoundedMitigation(Mitigation):
     @property
     def promise(self) -> tuple[str, float]:
         return GAP_COLUMNS[self.metric], self.bound
+
+    def report(self, evidence: Evidence, reached: float, errors: np.ndarray) -> None:
+        """Say so if the bound was not met. `errors` are the noise's deviations on each group's rate."""
+        limit = max(self.bound, 0.01)
+        small = [name for name, error in zip(evidence.group_names, errors, strict=True) if error > limit]
+        if small:
+            evidence.notices.append(
+                f"fairness={self.name}: too small for the noise at this budget: {'; '.join(small)}. The bound may not "
+                "hold for them. A larger privacy.epsilon or fewer, larger groups would help."
+            )
+        if reached > self.bound + 0.005:
+            evidence.notices.append(
+                f"fairness={self.name} did not meet the bound {self.bound:g} on {self.metric}: "
+                f"it reached about {reached:.2f} on the training rows."
+            )

@@ -13,7 +13,7 @@ from dpfair.engine.trainer import Snapshot, train
 from dpfair.fairness.metrics import Row, evaluate
 from dpfair.fairness.mitigation import Evidence
 from dpfair.runs.plan import Plan, plan
-from dpfair.runs.recipe import Scorer
+from dpfair.runs.recipe import Scorer, learner_for
 from dpfair.runs.run import Run
 
 Training = list[Plan]  # the runs that one trained model serves, the longest first
@@ -85,8 +85,7 @@ def _train(device: Device, stack: list[Training], saved: Namer, progress: Progre
     recipes = [training[0].recipe for training in stack]
     stops = [tuple(item.recipe.schedule.steps for item in training) for training in stack]
     members, evidence = zip(*(recipe.member(own) for recipe, own in zip(recipes, stops, strict=True)), strict=True)
-    data = recipes[0].data
-    learner = recipes[0].architecture.learner(device, data.features, [recipe.initial_weights() for recipe in recipes])
+    data, learner = recipes[0].data, learner_for(device, recipes)
     seconds = sum(training[0].seconds for training in stack)
     for snapshot in train(device, data, learner, members, saved(stack), lambda share: progress(share * seconds)):
         scorer = _remembering(recipes[snapshot.member].scorer(device, snapshot.weights))

@@ -17,7 +17,7 @@ from dpfair.models.network import Network, Weights
 from dpfair.privacy.budget import Privacy, Query
 from dpfair.privacy.ledger import Ledger
 from dpfair.privacy.randomness import Randomness
-from dpfair.runs.recipe import prepare
+from dpfair.runs.recipe import learner_for, prepare
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,7 @@ def fit(
         )
     opened = open_device(device)
     member, evidence = recipe.member()
-    learner = recipe.architecture.learner(opened, data.features, [recipe.initial_weights()])
-    (snapshot,) = train_stack(opened, data, learner, [member], progress=progress)
+    (snapshot,) = train_stack(opened, data, learner_for(opened, [recipe]), [member], progress=progress)
     if not all(np.isfinite(matrix).all() for matrix in snapshot.weights.values()):
         raise UserError("Training diverged, so nothing was released. Lower optimizer.lr.")
     decision, notices = recipe.conclude(snapshot, recipe.scorer(opened, snapshot.weights), evidence)

@@ -10,6 +10,7 @@ from dpfair.data.dataset import Data
 from dpfair.engine.device import Device
 from dpfair.engine.learners import Architecture, architecture
 from dpfair.engine.member import Member, Noise
+from dpfair.engine.one_pass import Learner
 from dpfair.engine.optimizer import ClippingRule, Optimizer
 from dpfair.engine.predict import probabilities_of
 from dpfair.engine.probe import check_rule
@@ -32,6 +33,7 @@ Scorer = Callable[[np.ndarray], np.ndarray]
 class Recipe:
     data: Data
     rows: np.ndarray
+    persons: float  # how many, as far as that is public
     architecture: Architecture
     optimizer: Optimizer
     fairness: Mitigation
@@ -43,7 +45,16 @@ class Recipe:
 
     def _evidence(self, scorer: Scorer | None = None) -> Evidence:
         must_pay = self.ledger is not None and self.fairness.unaccounted is None
-        return Evidence(self.data, self.rows, self.query, must_pay, self.randomness, scorer)
+        return Evidence(
+            self.persons,
+            self.noise.objective or 0.0,
+            self.data,
+            self.rows,
+            self.query,
+            must_pay,
+            self.randomness,
+            scorer,
+        )
 
     def member(self, early_stops: tuple[int, ...] = ()) -> tuple[Member, Evidence]:
         """What the engine trains, and the evidence that the mitigation has used up to then."""
@@ -55,11 +66,10 @@ class Recipe:
         )
         return member, evidence
 
-    def initial_weights(self) -> Weights:
-        return self.architecture.initial_weights(self.data.features.shape, self.randomness)
-
     def scorer(self, device: Device, weights: Weights) -> Scorer:
-        return partial(probabilities_of, device, self.architecture.learner(device, self.data.features, [weights]))
+        return partial(
+            probabilities_of, device, self.architecture.learner(device, self.data.features, [weights], False)
+        )
 
     def conclude(self, snapshot: Snapshot, scorer: Scorer, earlier: Evidence) -> tuple[Decision, list[str]]:
         """Fit the mitigation's decision on the trained model, and return it with the mitigation's notices."""
@@ -69,6 +79,13 @@ class Recipe:
 
 
 NO_MITIGATION = Mitigation(name="none")
+
+
+def learner_for(device: Device, recipes: Sequence[Recipe]) -> Learner:
+    """The untrained models of a stack."""
+    shaped, features = recipes[0].architecture, recipes[0].data.features
+    weights = [shaped.initial_weights(features.shape, recipe.randomness) for recipe in recipes]
+    return shaped.learner(device, features, weights, recipes[0].optimizer.private)
 
 
 def prepare(
@@ -99,8 +116,8 @@ def prepare(
     if isinstance(optimizer, ClippingRule):
         assert privacy is not None
         check_rule(optimizer)
-        query = fairness.query(privacy)
+        query = fairness.query(privacy, persons, len(data.group_names))
         ledger = calibrate(privacy, schedule, (*queries, query) if query else tuple(queries), randomness.secure)
         schedule = ledger.training
     noise = Noise.divide(schedule, optimizer, fairness)
-    return Recipe(data, rows, shaped, optimizer, fairness, schedule, noise, ledger, query, randomness)
+    return Recipe(data, rows, persons, shaped, optimizer, fairness, schedule, noise, ledger, query, randomness)

@@ -10,7 +10,7 @@ from dpfair.data.features import Features, SparseRows
 from dpfair.engine.batch import Array
 from dpfair.engine.cpu import kernels, patches, updates
 from dpfair.engine.cpu.lanes import WIDTH
-from dpfair.engine.device import Device
+from dpfair.engine.device import Device, Through
 from dpfair.models.network import Activation, Convolution, Shape
 
 _ACTIVATIONS = {"none": kernels.NONE, "tanh": kernels.TANH, "relu": kernels.RELU}
@@ -46,6 +46,10 @@ class CpuDevice(Device):
             buffer = self._buffers[slot] = _aligned((size + size // 8,))
         return buffer[:size].reshape(shape)
 
+    def _target(self, source: np.ndarray, slot: Hashable) -> np.ndarray:
+        """Where a pass over `source` writes. In place, short rows would each wait for the store of the one before."""
+        return source if source.shape[2] % WIDTH == 0 else self._buffer((slot, "again"), *source.shape)
+
     def put(self, array: np.ndarray) -> np.ndarray:
         if array.dtype.kind != "f":
             return array.copy()
@@ -69,9 +73,9 @@ class CpuDevice(Device):
     def squared_norms(self, values: Array) -> np.ndarray:
         if isinstance(values, _Chosen):
             return values.table.squared_norms.take(values.rows)
-        if values.shape[2] == 1:
-            return np.square(values[..., 0])
-        return np.einsum("rek,rek->re", values, values)
+        out = np.empty(values.shape[:2], np.float32)
+        kernels.squared_norms(values, out)
+        return out
 
     def affine(self, inputs: Array, weights: Array, activation: Activation, slot: Hashable) -> np.ndarray:
         if not isinstance(inputs, _Chosen):
@@ -81,13 +85,12 @@ class CpuDevice(Device):
             kernels.sparse_product(table.columns, table.values, inputs.rows, weights, out)
             if table.has_offset:
                 weights = weights[:, -1:] + table.offset[None] @ weights[:, :-1]
-        self.activate(out, weights, activation)
-        return out
+        return self.activate(out, weights, activation, slot)
 
-    def activate(self, outputs: Array, weights: Array, activation: Activation) -> None:
-        kernels.add_bias(outputs, weights, activation == "relu")
-        if activation == "tanh":
-            np.tanh(outputs, out=outputs)
+    def activate(self, outputs: Array, weights: Array, activation: Activation, slot: Hashable) -> np.ndarray:
+        out = self._target(outputs, slot)
+        kernels.add_bias(outputs, weights, activation == "relu", out)
+        return np.tanh(out, out=out) if activation == "tanh" else out
 
     def loss_gradient(self, logits: Array, labels: Array, rows: Array) -> np.ndarray:
         out = np.empty_like(logits)
@@ -98,19 +101,20 @@ class CpuDevice(Device):
         out = self._buffer(slot, *gradients.shape[:2], weights.shape[1] - 1)
         return np.matmul(gradients, weights[:, :-1].mT, out=out)
 
-    def through_activation(self, gradients: Array, outputs: Array, activation: Activation) -> tuple[Array, Array]:
-        squares = np.empty((2, *gradients.shape[:2]), np.float32)
-        kernels.through_activation(gradients, outputs, _ACTIVATIONS[activation], squares)
-        return squares[0], squares[1]
+    def through_activation(self, gradients: Array, outputs: Array, activation: Activation, slot: Hashable) -> Through:
+        out, squares = self._target(gradients, slot), np.empty((2, *gradients.shape[:2]), np.float32)
+        kernels.through_activation(gradients, outputs, _ACTIVATIONS[activation], out, squares)
+        return out, squares[0], squares[1]
 
     def weight_gradient(self, inputs: Array, gradients: Array, scales: Array, out: Array) -> None:
-        kernels.scale_and_sum(gradients, scales, out)
+        scaled = self._target(gradients, "scaled")
+        kernels.scale_and_sum(gradients, scales, scaled, out)
         if isinstance(inputs, _Chosen):
             table = inputs.table
             sums = self._buffer("sums", len(table.offset), -(-out.shape[2] // WIDTH) * WIDTH)
-            kernels.sparse_gradient(table.columns, table.values, table.offset, inputs.rows, gradients, sums, out)
+            kernels.sparse_gradient(table.columns, table.values, table.offset, inputs.rows, scaled, sums, out)
         else:
-            np.matmul(inputs.mT, gradients, out=out[:, :-1])
+            np.matmul(inputs.mT, scaled, out=out[:, :-1])
 
     def convolve(self, inputs: Array, weights: Array, layer: Convolution, shape: Shape, slot: Hashable) -> Array:
         images, starts, offsets = patches.of_inputs(inputs, layer, shape)
@@ -148,9 +152,9 @@ class CpuDevice(Device):
             else:
                 array[~keep] = 0
 
-    def count(self, cells: Array, shares: Array, size: int) -> np.ndarray:
-        out = np.zeros((len(cells), size, shares.shape[2]), np.float32)
-        kernels.count(cells.astype(np.int32, copy=False), np.ascontiguousarray(shares, np.float32), out)
+    def count(self, cells: Array, counted: Array, size: int) -> np.ndarray:
+        out = np.zeros((len(cells), size), np.float32)
+        kernels.count(cells.astype(np.int32, copy=False), counted, out)
         return out
 
     def add_noise(self, values: Array, deviations: Array, keys: Array, position: int) -> None:

@@ -8,12 +8,13 @@ import math
 import numpy as np
 from numba import njit
 
-from dpfair.engine.cpu.lanes import WIDTH, load, splat, store, total, where_positive
+from dpfair.engine.cpu.lanes import WIDTH, load, prefetch, splat, store, total, where_positive
 
 # No "nnan" or "ninf": the step relies on seeing non-finite values.
 kernel = njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp", "nsz"})
 
 NONE, TANH, RELU = range(3)
+_AHEAD = 12  # rows between asking for one and needing it
 _NEGLIGIBLE = np.float32(1e-15)  # smaller gradients would turn denormal, which many processors crawl through
 
 
@@ -22,26 +23,30 @@ def sparse_product(
     columns: np.ndarray, values: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
     runs, examples, width = out.shape
+    slots, whole, flat = columns.shape[1], width - width % (2 * WIDTH), rows.ravel()
     for run in range(runs):
-        for example in range(examples):
-            row = rows[run, example]
-            slots = columns.shape[1] if row >= 0 else 0
-            source, target = run * weights.shape[1] * width, (run * examples + example) * width
-            whole = width - width % (2 * WIDTH)
+        source = run * weights.shape[1] * width
+        for index in range(run * examples, (run + 1) * examples):
+            coming = flat[min(index + _AHEAD, len(flat) - 1)] * slots
+            for line in range(0, slots + WIDTH - 1, WIDTH):
+                prefetch(columns, coming + line)
+                prefetch(values, coming + line)
+            row = np.uintp(max(flat[index], 0))
+            filled = slots if flat[index] >= 0 else 0
             for lane in range(0, whole, 2 * WIDTH):
                 left = right = splat(0)
-                for slot in range(slots):
+                for slot in range(filled):
                     at, value = source + columns[row, slot] * width + lane, splat(values[row, slot])
                     left = left + value * load(weights, at, WIDTH)
                     right = right + value * load(weights, at + WIDTH, WIDTH)
-                store(out, target + lane, WIDTH, left)
-                store(out, target + lane + WIDTH, WIDTH, right)
+                store(out, index * width + lane, WIDTH, left)
+                store(out, index * width + lane + WIDTH, WIDTH, right)
             for lane in range(whole, width, WIDTH):
                 rest = splat(0)
-                for slot in range(slots):
+                for slot in range(filled):
                     at = source + columns[row, slot] * width + lane
                     rest = rest + splat(values[row, slot]) * load(weights, at, width - lane)
-                store(out, target + lane, width - lane, rest)
+                store(out, index * width + lane, width - lane, rest)
 
 
 @kernel
@@ -81,7 +86,7 @@ def sparse_gradient(
 
 
 @kernel
-def add_bias(outputs: np.ndarray, bias: np.ndarray, rectify: bool) -> None:
+def add_bias(outputs: np.ndarray, bias: np.ndarray, rectify: bool, out: np.ndarray) -> None:
     """Add the last row of each run's `bias` matrix, and apply ReLU if asked."""
     runs, examples, width = outputs.shape
     for run in range(runs):
@@ -90,11 +95,13 @@ def add_bias(outputs: np.ndarray, bias: np.ndarray, rectify: bool) -> None:
             start = (run * examples + example) * width
             for lane in range(0, width, WIDTH):
                 value = load(outputs, start + lane, width - lane) + load(bias, source + lane, width - lane)
-                store(outputs, start + lane, width - lane, where_positive(value, value) if rectify else value)
+                store(out, start + lane, width - lane, where_positive(value, value) if rectify else value)
 
 
 @kernel
-def through_activation(gradients: np.ndarray, outputs: np.ndarray, activation: int, squares: np.ndarray) -> None:
+def through_activation(
+    gradients: np.ndarray, outputs: np.ndarray, activation: int, out: np.ndarray, squares: np.ndarray
+) -> None:
     """Pull `gradients` back through the activation, and put the squared norms of them and of `outputs` in `squares`."""
     runs, examples, width = gradients.shape
     for run in range(runs):
@@ -110,7 +117,7 @@ def through_activation(gradients: np.ndarray, outputs: np.ndarray, activation: i
                     gradient = gradient * (splat(1) - output * output)
                 elif activation == RELU:
                     gradient = where_positive(output, gradient)
-                store(gradients, start + lane, width - lane, gradient)
+                store(out, start + lane, width - lane, gradient)
                 gradient_sum = gradient_sum + gradient * gradient
                 output_sum = output_sum + output * output
             squares[0, run, example] = total(gradient_sum)
@@ -118,17 +125,29 @@ def through_activation(gradients: np.ndarray, outputs: np.ndarray, activation: i
 
 
 @kernel
-def scale_and_sum(gradients: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
-    """Scale each example's gradient in place, and write their sum to the bias row of `out`."""
+def squared_norms(values: np.ndarray, out: np.ndarray) -> None:
+    runs, examples, width = values.shape
+    for run in range(runs):
+        for example in range(examples):
+            running = splat(0)
+            for lane in range(0, width, WIDTH):
+                value = load(values, (run * examples + example) * width + lane, width - lane)
+                running = running + value * value
+            out[run, example] = total(running)
+
+
+@kernel
+def scale_and_sum(gradients: np.ndarray, scales: np.ndarray, scaled: np.ndarray, out: np.ndarray) -> None:
+    """Scale each example's gradient into `scaled`, and write their sum to the bias row of `out`."""
     runs, examples, width = gradients.shape
     for run in range(runs):
         for lane in range(0, width, WIDTH):
             running = splat(0)
             for example in range(examples):
                 at = (run * examples + example) * width + lane
-                scaled = load(gradients, at, width - lane) * splat(scales[run, example])
-                store(gradients, at, width - lane, scaled)
-                running = running + scaled
+                value = load(gradients, at, width - lane) * splat(scales[run, example])
+                store(scaled, at, width - lane, value)
+                running = running + value
             store(out, ((run + 1) * out.shape[1] - 1) * width + lane, width - lane, running)
 
 
@@ -164,11 +183,11 @@ def loss_gradient(logits: np.ndarray, labels: np.ndarray, rows: np.ndarray, out:
 
 
 @kernel
-def count(cells: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
-    """Add each example's shares to its cell. Cells outside the table are not counted."""
+def count(cells: np.ndarray, counted: np.ndarray, out: np.ndarray) -> None:
     for run in range(cells.shape[0]):
+        tally = np.zeros(out.shape[1], np.int32)
         for example in range(cells.shape[1]):
-            cell = cells[run, example]
-            if 0 <= cell < out.shape[1]:
-                for k in range(shares.shape[2]):
-                    out[run, cell, k] += shares[run, example, k]
+            if 0 <= cells[run, example] < len(tally):
+                tally[cells[run, example]] += counted[run, example]
+        for cell in range(len(tally)):
+            out[run, cell] = tally[cell]

@@ -44,14 +44,15 @@ def _call(builder: Any, name: str, returns: Any, *arguments: Any, **options: Any
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments, **options)
 
 
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
+
+
 def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
     """The address of a flat index, and the mask of the first `count` lanes."""
-    array, index, count = arguments[:3]
-    start = builder.gep(context.make_array(signature.args[0])(context, builder, array).data, [index])
-    mask = builder.icmp_signed(
-        "<", _INDEXES(list(range(WIDTH))), _repeat(builder, builder.trunc(count, ir.IntType(32)))
-    )
-    return builder.bitcast(start, _VECTOR.as_pointer()), mask
+    count = _repeat(builder, builder.trunc(arguments[2], ir.IntType(32)))
+    address = builder.bitcast(_address(context, builder, signature, arguments), _VECTOR.as_pointer())
+    return address, builder.icmp_signed("<", _INDEXES(list(range(WIDTH))), count)
 
 
 def _is_flat(array: Any) -> bool:
@@ -76,6 +77,17 @@ def store(_: Any, array: Any, index: Any, count: Any, lanes: Any) -> Any:
         _call(builder, f"llvm.masked.store.v{WIDTH}f32.p0", ir.VoidType(), arguments[3], address, _ALIGNMENT, mask)
 
     return (types.void(array, types.intp, types.intp, _LANES), generate) if _is_flat(array) else None
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching the cache line at a flat index. An index outside the array is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), ir.IntType(8).as_pointer())
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(ir.IntType(32), (0, 3, 1)))  # read, keep, data
+
+    return types.void(array, types.intp), generate
 
 
 @intrinsic

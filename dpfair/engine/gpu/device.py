@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from dpfair.data.features import Features, Images
 from dpfair.engine.batch import Array
-from dpfair.engine.device import Device
+from dpfair.engine.device import Device, Through
 from dpfair.engine.gpu import updates
 from dpfair.engine.gpu.replay import Replay
 from dpfair.errors import UserError
@@ -80,14 +80,13 @@ class TorchDevice(Device):
         return torch.linalg.vector_norm(values, dim=2).square()
 
     def affine(self, inputs: Array, weights: Array, activation: Activation, slot: Hashable) -> Array:
-        outputs = torch.bmm(inputs, weights[:, :-1])
-        self.activate(outputs, weights, activation)
-        return outputs
+        return self.activate(torch.bmm(inputs, weights[:, :-1]), weights, activation, slot)
 
-    def activate(self, outputs: Array, weights: Array, activation: Activation) -> None:
+    def activate(self, outputs: Array, weights: Array, activation: Activation, slot: Hashable) -> Array:
         outputs += weights[:, -1:]
-        if activation != "none":
-            outputs.tanh_() if activation == "tanh" else outputs.relu_()
+        if activation == "none":
+            return outputs
+        return outputs.tanh_() if activation == "tanh" else outputs.relu_()
 
     def loss_gradient(self, logits: Array, labels: Array, rows: Array) -> Array:
         own = labels[rows][..., None]
@@ -100,12 +99,12 @@ class TorchDevice(Device):
     def input_gradient(self, gradients: Array, weights: Array, slot: Hashable) -> Array:
         return torch.bmm(gradients, weights[:, :-1].mT)
 
-    def through_activation(self, gradients: Array, outputs: Array, activation: Activation) -> tuple[Array, Array]:
+    def through_activation(self, gradients: Array, outputs: Array, activation: Activation, slot: Hashable) -> Through:
         if activation == "tanh":
             torch.ops.aten.tanh_backward.grad_input(gradients, outputs, grad_input=gradients)
         elif activation == "relu":
             torch.ops.aten.threshold_backward.grad_input(gradients, outputs, 0, grad_input=gradients)
-        return self.squared_norms(gradients), self.squared_norms(outputs)
+        return gradients, self.squared_norms(gradients), self.squared_norms(outputs)
 
     def weight_gradient(self, inputs: Array, gradients: Array, scales: Array, out: Array) -> None:
         gradients *= scales[..., None]
@@ -147,9 +146,9 @@ class TorchDevice(Device):
         for array in arrays:
             array.masked_fill_(dropped, 0)
 
-    def count(self, cells: Array, shares: Array, size: int) -> Array:
-        # A product, not a scatter, whose atomic additions would make results depend on timing.
-        return torch.bmm((cells[:, None] == torch.arange(size, device=self.place)[:, None]).float(), shares.float())
+    def count(self, cells: Array, counted: Array, size: int) -> Array:
+        hits = (cells[:, None] == torch.arange(size, device=self.place)[:, None]) & counted[:, None]
+        return hits.sum(dim=2, dtype=torch.float32)
 
     def add_noise(self, values: Array, deviations: Array, keys: Array, position: int) -> None:
         self._updates.add_noise(values, deviations, keys, position)

@@ -1,0 +1,100 @@
+"""Training under rate constraints, after RaCO-DP (Yaghini et al. 2025).
+
+Each step counts the batch's predictions by group, with noise, and moves a price for every ordered pair of groups.
+The prices enter each example's loss through a smooth stand-in for its prediction. Counting the hard predictions
+makes the prices answer to the gap that users see.
+"""
+
+import numpy as np
+
+from dpfair.config import Positive
+from dpfair.engine.batch import Array, Batch
+from dpfair.fairness.mitigation import BoundedMitigation, Evidence
+
+_HIGHEST_PRICE = 3.0
+_MEMORY = 0.98  # of the running counts that the final report reads
+
+
+class RateConstraint(BoundedMitigation):
+    """Hold the gap down while training. Prediction needs no group."""
+
+    price_rate: Positive
+    """How fast the prices answer to a gap beyond the bound."""
+    sharpness: Positive
+    """The factor on the logits in the smooth stand-in for a prediction."""
+    margin: float
+    """How far below the bound to aim, since the last steps and new rows both stray a little."""
+    count_noise: Positive | None
+    """The noise on each count. Null takes three times the joint noise multiplier."""
+
+    def step_noise(self, joint: float) -> float:
+        return self.count_noise or 3 * joint
+
+    def initial_state(self, evidence: Evidence) -> dict[str, np.ndarray]:
+        """Tables are indexed by (true label, group, predicted class); parity has one "label" for everyone."""
+        groups, classes = len(evidence.group_names), evidence.classes
+        strata = 1 if self.metric == "parity" else classes
+        active = np.eye(classes) if self.metric == "equal_opportunity" else np.ones((strata, classes))
+        if classes == 2:
+            active[:, 0] = 0  # the negative class's rates mirror the positive's
+        return {
+            "active": active[:, None, None],
+            "prices": np.zeros((strata, groups, groups, classes)),
+            "recent": np.zeros((strata, groups, classes)),
+            "totals": np.zeros((strata, groups, 1)),
+            "steps": np.zeros((1, 1, 1)),
+            "costs": np.zeros((strata, groups + 1, classes)),
+        }
+
+    def adjust(self, batch: Batch, gradients: Array) -> Array:
+        xp, logits, costs = batch.xp, batch.logits, batch.state["costs"]
+        runs, strata, groups, classes = costs.shape
+        cells = batch.groups if strata == 1 else batch.labels * groups + batch.groups
+        if classes == 2:
+            margins = logits[..., 0] if logits.shape[2] == 1 else logits[..., 1] - logits[..., 0]
+            soft = xp.tanh(margins * (self.sharpness / 2))
+            push = batch.lookup(costs[..., 1].reshape(runs, -1) * (self.sharpness / 4), cells) * (1 - soft * soft)
+            gradients[..., -1] += push
+            if logits.shape[2] == 2:
+                gradients[..., 0] -= push
+            predicted = margins > 0
+        else:
+            sharpness = xp.reshape(self.sharpness, (runs, 1, 1))
+            soft = xp.exp((logits - xp.amax(logits, axis=2, keepdims=True)) * sharpness)
+            soft = soft / soft.sum(axis=2, keepdims=True)
+            own = xp.stack([batch.lookup(costs[..., k].reshape(runs, -1), cells) for k in range(classes)], axis=2)
+            gradients += sharpness * soft * (own - (soft * own).sum(axis=2, keepdims=True))
+            predicted = logits.argmax(axis=2)
+        counts = batch.noisy_counts(cells * classes + predicted, strata * groups * classes).reshape(costs.shape)
+        self._move_prices(batch, counts[:, :, :-1])
+        return gradients
+
+    def _move_prices(self, batch: Batch, counts: Array) -> None:
+        state, runs = batch.state, len(counts)
+        rate, aim = (
+            batch.xp.reshape(value, (runs, 1, 1, 1, 1)) for value in (self.price_rate, self.bound - self.margin)
+        )
+        state["steps"] += 1
+        state["totals"] += counts.sum(axis=3, keepdims=True)
+        state["recent"] += (1 - _MEMORY) * (counts - state["recent"])
+        # Group sizes are averaged over all steps so far, since one batch's noisy size may be near zero.
+        sizes = (state["totals"] / state["steps"]).clip(min=1)
+        rates = counts / sizes
+        excess = (rates[:, :, :, None] - rates[:, :, None] - aim).clip(-2, 2)
+        # A small group's price acts on few rows, so it must move as slowly as the group is small.
+        shares = sizes / batch.expected_size.reshape(runs, 1, 1, 1)
+        pace = batch.xp.minimum(shares[:, :, :, None], shares[:, :, None]).clip(max=1)
+        prices = state["prices"] = (state["prices"] + rate * excess * state["active"]).clip(0, _HIGHEST_PRICE)
+        paced = prices * pace
+        state["costs"][:, :, :-1] = (paced.sum(axis=3) - paced.sum(axis=2)) / shares
+
+    def review(self, state: dict[str, np.ndarray], evidence: Evidence) -> None:
+        steps, active = float(state["steps"].ravel()[0]), state["active"][:, 0, 0] > 0
+        sizes = (state["totals"] / steps)[active.any(axis=1)].clip(min=1e-3)
+        rates = state["recent"][active.any(axis=1)] / (1 - _MEMORY**steps) / sizes
+        errors = np.sqrt(evidence.step_noise**2 + sizes / 4) / sizes / np.sqrt(min(steps, 2 / (1 - _MEMORY)))
+        # The widest gap that the noise cannot explain.
+        gaps = (rates - 2 * errors).max(axis=1) - (rates + 2 * errors).min(axis=1)
+        beyond = gaps[active[active.any(axis=1)]].max() > self.bound
+        reached = np.ptp(rates.clip(0, 1), axis=1)[active[active.any(axis=1)]].max()
+        self.report(evidence, float(reached) if beyond else 0.0, errors.max(axis=(0, 2)))
