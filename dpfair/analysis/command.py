@@ -16,7 +16,8 @@ _NEVER_LISTS = ("dataset.path", "dataset.target", "dataset.positive", "dataset.p
 def _word(text: str) -> str:
     if _WORD.fullmatch(text):
         return text
-    # Hydra reads backslashes as escapes only before a quote.
+    # Backslashes are escapes only before an interpolation or a quote.
+    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
     return "'" + re.sub(r"(\\*)('|\Z)", lambda found: found[1] * 2 + ("\\'" if found[2] else ""), text) + "'"
 
 
