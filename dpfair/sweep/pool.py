@@ -18,6 +18,7 @@ from dpfair.sweep.progress import Progress
 from dpfair.sweep.store import FAILED, Record, Store, Writer
 from dpfair.sweep.worker import Ended, Message, serve, train_pack
 
+FORKS = sys.platform == "linux"
 _POLL_SECONDS = 0.2
 _THREADS_PAY_SECONDS = 10.0  # on less work than this, more BLAS threads only wait for each other
 
@@ -77,7 +78,7 @@ class _Worker:
         self.device = device
         self.assignment: _Assignment | None = None
         # A fork starts with the parent's imports, data and calibrations. CUDA does not survive one.
-        forks = sys.platform == "linux" and device == "cpu"
+        forks = FORKS and device == "cpu"
         context = multiprocessing.get_context("fork") if forks else multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=serve, args=(theirs, device, store.checkpoints), daemon=True)
