@@ -39,9 +39,8 @@ def main() -> None:
     for row in rows:
         table.add_row(*map(Text, row))
     Console(width=None if sys.stdout.isatty() else 140).print(table)
-    print(
-        f"Released to {release.folder} with epsilon {release.privacy['epsilon']:.4g}, delta {release.privacy['delta']:g}."
-    )
+    ledger = release.privacy
+    print(f"Released to {release.folder} with epsilon {ledger['epsilon']:.4g}, delta {ledger['delta']:g}.")
     print(f"Predict with: python -m dpfair.predict {shlex.quote(str(release.folder))} FILE")
 
 

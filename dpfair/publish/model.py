@@ -78,7 +78,7 @@ class Release:
         return _typed(self.labels)[np.concatenate([part.predictions for part in self._all(X, dialect, decide=True)])]
 
     def predict_proba(self, X: People, **dialect: Any) -> np.ndarray:
-        """A column per entry of `classes_`. Group thresholds do not change these, so `predict` may not be the argmax."""
+        """A column per entry of `classes_`. Group thresholds act later, so `predict` may not be the argmax."""
         chances = np.concatenate([part.probabilities for part in self._all(X, dialect, decide=False)])
         return chances[:, np.argsort(_typed(self.labels))].astype(np.float64)
 
@@ -157,13 +157,13 @@ def load_release(folder: str | PathLike[str]) -> Release:
 
 
 def _consistent(release: Release) -> bool:
-    weights, thresholds = release.weights, release.decision.thresholds
+    weights, cuts = release.weights, release.decision.cuts
     return (
         {name: matrix.shape for name, matrix in weights.items()} == release.network.weight_shapes
         and all(np.isfinite(matrix).all() for matrix in weights.values())
         and release.network.input_shape == (release.encoding.encoding.width,)
         and max(release.network.layers[-1].outputs, 2) == len(release.labels)
-        and (thresholds is None or len(thresholds) == len(release.encoding.groups.members) + 1)
+        and (cuts is None or (len(cuts) == len(release.encoding.groups.members) + 1 and all(cuts)))
     )
 
 
@@ -216,7 +216,7 @@ class _Watch:
             is_numeric = all(column.levels.kind == "steps" for column in self.inputs if column.name == name)
             if count and is_numeric:
                 kind = "date" if name in self.dates else "number"
-                yield f"Column {name!r} does not hold a {kind} in {count:,} of {self.rows:,} rows. Those count as missing."
+                yield f"Column {name!r} holds no {kind} in {count:,} of {self.rows:,} rows. Those count as missing."
             elif count > self.rows / 2:
                 yield f"In {count:,} of {self.rows:,} rows, column {name!r} holds a value that the model does not know."
         if self.ungrouped:

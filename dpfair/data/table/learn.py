@@ -174,7 +174,9 @@ class _Learner:
     def _inputs(
         self, counts: Mapping[str, dict[str, float]], spreads: Mapping[tuple[str, str], Spread], keys: Histograms
     ) -> tuple[Column, ...]:
-        inputs, identifiers, rare = [], [], []
+        inputs: list[Column] = []
+        identifiers: list[str] = []
+        rare: list[str] = []
         for name in self.roles.inputs:
             if name in self.roles.declared:
                 inputs.append(self.roles.declared[name])
@@ -190,7 +192,7 @@ class _Learner:
             self.notices.append(f"Left out as identifiers: {', '.join(identifiers)}.")
         if rare:
             self.notices.append(
-                f"Left out, since too few people share any value (about {keys.threshold:,.0f} must): {', '.join(rare)}. "
+                f"Left out, since too few people share a value (about {keys.threshold:,.0f} must): {', '.join(rare)}. "
                 "That is right for identifiers, free text and empty columns. To keep any other, declare it in "
                 "dataset.schema" + (" or raise privacy.epsilon." if self.privacy else ".")
             )
