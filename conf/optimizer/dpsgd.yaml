@@ -1,4 +1,5 @@
 defaults: [sgd]
 
 _target_: dpfair.engine.rules.dpsgd.DPSGD
-clip: 1.0
+lr: 0.02
+clip: 3.0
