@@ -71,7 +71,7 @@ def _train(composer: "Composer", multirun: bool) -> int:
         return 0
     groups, command = None, ""
     if composed.options.compare and twin.is_one_private_setting(composed) and len(study.groups):
-        groups = twin.twin_groups(composed.runs)
+        groups = twin.twin_groups(composed)
         command = twin.comparison_command(composed) if groups is None else ""
     show_study(study, groups, command)
     return 1 if len(study.missing) else 0

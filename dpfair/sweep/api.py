@@ -1,5 +1,6 @@
 """`dpfair.run` and `dpfair.load`."""
 
+import contextlib
 import os
 import shlex
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from dpfair.errors import UserError
 from dpfair.sweep import study as studies
 from dpfair.sweep.study import Study
 
@@ -29,15 +31,20 @@ def run(
     from dpfair.sweep.sweep import carry_out, prepare
 
     words = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
-    if data is not None:
-        from dpfair.data.table.frames import stored
-
-        with stored(data) as table:
-            return run([*table, *words], config_dir=config_dir)
     words = [word for word in words if word not in ("--multirun", "-m")]
-    composed = compose_runs(words, [Path(folder) for folder in _several(config_dir)])
-    sweep = prepare(composed, multirun=len(composed.runs) > 1)
-    study = carry_out(sweep)
+    with contextlib.ExitStack() as stack:
+        if data is not None:
+            from dpfair.data.table.frames import stored
+
+            words = [*stack.enter_context(stored(data)), *words]
+        composed = compose_runs(words, [Path(folder) for folder in _several(config_dir)])
+        if data is not None and composed.slurm and not composed.slurm.wait:
+            raise UserError(
+                "`data` is kept only until this call returns, so the jobs would not find it. "
+                "Leave out hydra.launcher.wait=false, or save the table and give dataset.path."
+            )
+        sweep = prepare(composed, multirun=len(composed.runs) > 1)
+        study = carry_out(sweep)
     if study is None:
         study = studies.of_command(sweep.store, sweep.manifest)
     else:

@@ -1,7 +1,6 @@
 """The config groups and their options, ours and the user's, as Hydra finds and composes them."""
 
 import difflib
-import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from dpfair.errors import UserError
 from dpfair.sweep.options import GROUPS
+from dpfair.sweep.sources import make_importable
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -36,8 +36,7 @@ class Catalog:
         search_path = create_config_search_path(f"file://{CONF}")
         for folder in self.config_dirs:
             search_path.append("command-line", f"file://{folder}")
-        self.import_paths = [str(path) for folder in self.config_dirs for path in (Path.cwd(), folder, folder.parent)]
-        make_importable(self.import_paths)
+        make_importable(str(path) for folder in self.config_dirs for path in (Path.cwd(), folder, folder.parent))
         self._repository = CachingConfigRepository(ConfigRepository(search_path))
         self._options: dict[tuple[str, str], dict[str, Any]] = {}
         primary = self.file("config")
@@ -98,10 +97,6 @@ def chosen_in(loaded: ConfigResult) -> dict[str, Any]:
     """The group choices of a file's `defaults` list."""
     entries = [entry for entry in loaded.defaults_list or () if isinstance(entry, GroupDefault)]
     return {str(entry.group).lstrip("/"): entry.value for entry in entries}
-
-
-def make_importable(paths: Iterable[str]) -> None:
-    sys.path.extend(path for path in dict.fromkeys(paths) if path not in sys.path)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

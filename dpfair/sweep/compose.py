@@ -19,9 +19,10 @@ from dpfair.sweep.build import build, explain
 from dpfair.sweep.catalog import Catalog
 from dpfair.sweep.choices import Choices
 from dpfair.sweep.experiment import Axes, Design, Experiment, Grid, load_experiment
-from dpfair.sweep.launcher import Slurm, read_hydra_overrides
+from dpfair.sweep.launcher import Slurm, is_for_hydra, read_hydra_overrides
 from dpfair.sweep.options import GROUPS, HOLDOUT_FOLDS, Options, Repeats
-from dpfair.sweep.overrides import MAX_RUNS, Typed, assignments, parse_axis, plain
+from dpfair.sweep.overrides import MAX_RUNS, Assignment, Typed, assignments, parse_axis, plain
+from dpfair.sweep.tables import as_text
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,6 @@ class Composed:
     overrides: tuple[str, ...]
     typed_keys: frozenset[str]
     config_dirs: list[Path]
-    import_paths: list[str]
 
     def command(self, multirun: bool, overrides: Sequence[str] | None = None) -> str:
         """The train command for these overrides, or for others, quoted for a shell."""
@@ -52,18 +52,6 @@ class Composed:
     def device(self) -> str:
         return self.options.device
 
-    @property
-    def workers(self) -> int | None:
-        return self.options.workers
-
-    @property
-    def data_dir(self) -> Path | None:
-        return self.options.data_dir
-
-    @property
-    def seed(self) -> int:
-        return self.runs[0].seed
-
 
 def compose_runs(
     overrides: Sequence[str], config_dirs: Sequence[str | Path] = (), *, multirun: bool = True
@@ -76,19 +64,19 @@ class Composer:
     def __init__(self, overrides: Sequence[str], config_dirs: Sequence[str | Path] = ()) -> None:
         self.overrides = tuple(overrides)
         self.catalog = Catalog(config_dirs)
-        self.hydra = read_hydra_overrides(assignments(overrides), self.catalog)
+        given = assignments(overrides)
+        self.experiment = _experiment_name(given.pop("experiment", None))
+        experiment = load_experiment(self.catalog, self.experiment) if self.experiment else Experiment()
+        self.hydra = read_hydra_overrides(_pinned_for_hydra(experiment) | given, self.catalog)
         given = self.hydra.others
         removed = frozenset(key for key, item in given.items() if item.prefix == "~")
         typed = {key: parse_axis(key, item.text) for key, item in given.items() if key not in removed}
         self.typed_keys = frozenset(typed)
         self.swept = [given[key] for key, axis in typed.items() if not isinstance(axis, list) or len(axis) > 1]
-        name = _single(typed, "experiment", None)
-        self.experiment = None if plain(name) is None else name.text
-        experiment = load_experiment(self.catalog, self.experiment) if self.experiment else Experiment()
         pinned = {key: value for key, value in experiment.set.items() if key not in removed}
         defaults = self.catalog.top_level | pinned
         self.top_level = {key: _single(typed, key, defaults[key]) for key in Options.model_fields}
-        rest = {key: value for key, value in pinned.items() if key not in self.top_level and "hydra." not in key}
+        rest = {key: value for key, value in pinned.items() if key not in self.top_level and not is_for_hydra(key)}
         self.design = Design(self.catalog, experiment.model_copy(update={"set": rest}), typed, removed)
         self.choices = Choices(self.catalog, self.design)
 
@@ -127,7 +115,6 @@ class Composer:
             self.overrides,
             self.typed_keys,
             self.catalog.config_dirs,
-            self.catalog.import_paths,
         )
 
     def as_yaml(self, which: str = "job", package: str | None = None, resolve: bool = False) -> str:
@@ -205,6 +192,18 @@ class Composer:
         except OmegaConfBaseException as error:
             raise UserError(f"{', '.join(pending)} cannot be resolved: {str(error).splitlines()[0]}") from None
         return values | {key: Typed(value, str(value)) for key, value in found.items()}
+
+
+def _experiment_name(item: Assignment | None) -> str | None:
+    if item is None or item.prefix == "~":
+        return None
+    name = _single({"experiment": parse_axis(item.key, item.text)}, "experiment", None)
+    return None if plain(name) is None else name.text
+
+
+def _pinned_for_hydra(experiment: Experiment) -> dict[str, Assignment]:
+    pinned = {key: "null" if value is None else as_text(value) for key, value in experiment.set.items()}
+    return assignments(f"{key}={value}" for key, value in pinned.items() if is_for_hydra(key))
 
 
 def _single(typed: Axes, key: str, default: Any) -> Any:

@@ -12,7 +12,7 @@ from pydantic import field_validator
 from dpfair.config import Config, Count
 from dpfair.errors import UserError
 from dpfair.sweep.build import build
-from dpfair.sweep.catalog import Catalog, as_dict, chosen_in
+from dpfair.sweep.catalog import Catalog, as_dict, chosen_in, did_you_mean
 from dpfair.sweep.options import GROUPS, Repeats, Seed
 from dpfair.sweep.overrides import MAX_RUNS, Axis, Interval, Typed, parse_axis, plain
 
@@ -58,9 +58,34 @@ def load_experiment(catalog: Catalog, name: str) -> Experiment:
         pinned = {key: value for key, value in values.items() if not key.startswith(params)}
         return Experiment(set=chosen_in(file) | pinned, grid=[grid])
     try:
-        return build(Experiment, catalog.option("experiment", name))
+        experiment = build(Experiment, catalog.option("experiment", name))
+        _check_names(experiment, catalog)
     except UserError as error:
         raise UserError(f"experiment/{name}.yaml: {error}") from None
+    return experiment
+
+
+def _check_names(experiment: Experiment, catalog: Catalog) -> None:
+    """A misspelt name would match nothing, and the experiment would quietly run without what it pins."""
+    for option in experiment.options:
+        group, _, name = option.partition("/")
+        if group not in GROUPS:
+            raise UserError(f"the keys under `options` are GROUP/OPTION, such as model/mlp, and not {option}.")
+        catalog.require(group, name)
+    for names in experiment.datasets:
+        for name in _dataset_names(names):
+            catalog.require("dataset", name)
+    blocks = [experiment, *experiment.datasets.values()]
+    axes = {key for block in blocks for grid in block.grid for key in grid}
+    for search in filter(None, (block.search for block in blocks)):
+        if isinstance(search.over, list) and (stray := [key for key in search.over if key not in axes]):
+            raise UserError(
+                f"search.over has {stray[0]}, which is not an axis of `grid`.{did_you_mean(stray[0], axes)}"
+            )
+
+
+def _dataset_names(key: str) -> list[str]:
+    return key.replace(",", " ").split()
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -116,7 +141,7 @@ class Design:
         for name in _values(self.typed.get("dataset", [])) or dict.fromkeys(itertools.chain(*map(_values, axes))):
             block: Block = whole
             for names, own in whole.datasets.items():
-                if name in names.replace(",", " ").split():
+                if name in _dataset_names(names):
                     block = Block(
                         set=block.set | own.set, grid=own.grid or block.grid, search=own.search or block.search
                     )

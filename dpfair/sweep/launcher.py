@@ -24,7 +24,7 @@ _SPELLINGS = {
 class Slurm(Config):
     """The keys under `hydra.launcher`. Those not named here are hydra-submitit-launcher's, and go to it as they are."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
 
     max_jobs: Count
     """The most jobs in the array."""
@@ -32,14 +32,28 @@ class Slurm(Config):
     """The estimated work to give each job, while `max_jobs` allows."""
     wait: bool
     """Follow the jobs and print the summary. `false` gives the prompt back after submitting."""
+    aggregate_partition: str | None
+    """The partition of the aggregation job, which asks for no GPU. `null` is the array's."""
     timeout_min: Count
     """A job's time limit. A job that reaches it is requeued, and goes on where it stopped."""
+    partition: str | None
+    """Where the jobs run. `null` is the cluster's default."""
+    account: str | None
+    """The account to charge."""
     cpus_per_task: Count | None
+    """A job's cores. With `device=cpu` it runs a worker on each."""
     gpus_per_node: int | None = Field(ge=0)
+    """A job's GPUs. It runs a worker on each. `device=cpu` asks for none."""
     mem_gb: Count | None
+    """A job's memory."""
+    setup: tuple[str, ...] | None
+    """Shell lines that each job runs first, such as `module load cuda`."""
     array_parallelism: Count
+    """The most jobs that run at once."""
     signal_delay_s: Count
+    """How many seconds before its time limit a job requeues itself."""
     max_num_timeout: int = Field(ge=0)
+    """How often one job may be requeued at its time limit."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +64,12 @@ class HydraOverrides:
     notices: list[str]
 
 
+def is_for_hydra(key: str) -> bool:
+    return key.startswith(("hydra.", "hydra/"))
+
+
 def read_hydra_overrides(given: dict[str, Assignment], catalog: Catalog) -> HydraOverrides:
-    hydra = {key: item for key, item in given.items() if key.startswith(("hydra.", "hydra/"))}
+    hydra = {key: item for key, item in given.items() if is_for_hydra(key)}
     others = {key: item for key, item in given.items() if key not in hydra}
     for spelling, key in _SPELLINGS.items():
         item = hydra.pop(spelling, None)

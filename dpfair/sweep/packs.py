@@ -50,10 +50,12 @@ def make_packs(planned: Sequence[Planned], device: str, workers: int, pack_bytes
     stacks = _stacks(planned)
     total = sum(training.seconds for trainings in stacks for training in trainings)
     small = min(_PACK_SECONDS, total / (workers * _PACKS_PER_WORKER))
+    # A GPU gains too much from a large stack to cut it any finer than its share.
+    largest = total / workers / (_PACKS_PER_WORKER if device == "cpu" and workers > 1 else 1)
     packs: list[Pack] = []
     last_cost = math.inf
     for trainings in stacks:
-        for pack in _cut(trainings, device, total / workers, pack_bytes):
+        for pack in _cut(trainings, device, largest, pack_bytes):
             seconds = cost(pack)
             if last_cost + seconds <= small and len(packs[-1]) < _MOST_JOINED:
                 packs[-1] += pack
@@ -88,12 +90,12 @@ def _stacks(planned: Sequence[Planned]) -> list[list[_Training]]:
     return list(stacks.values())
 
 
-def _cut(trainings: list[_Training], device: str, fair_share: float, pack_bytes: float) -> Iterator[Pack]:
-    """Equal pieces of one stack, each within the stack's best size, the memory and a worker's share of the work."""
+def _cut(trainings: list[_Training], device: str, most_seconds: float, pack_bytes: float) -> Iterator[Pack]:
+    """Equal pieces of one stack, each within the stack's best size, the memory and `most_seconds`."""
     trainings = sorted(trainings, key=lambda training: training.seconds, reverse=True)
     fit = pack_bytes / max(1, *(training.plan.memory for training in trainings))
     size = max(1, int(min(trainings[0].plan.stack_size(device), fit)))
-    shares = sum(training.seconds for training in trainings) / fair_share if fair_share else 1
+    shares = sum(training.seconds for training in trainings) / most_seconds
     pieces = min(len(trainings), max(math.ceil(len(trainings) / size), math.ceil(shares - 1e-9)))
     for piece in range(pieces):
         own = trainings[piece * len(trainings) // pieces : (piece + 1) * len(trainings) // pieces]

@@ -13,9 +13,11 @@ from multiprocessing.connection import wait
 
 from threadpoolctl import threadpool_limits
 
+from dpfair.sweep.machine import gpu_count
 from dpfair.sweep.packs import Pack, Task, cost
 from dpfair.sweep.progress import Progress
 from dpfair.sweep.store import FAILED, Record, Store, Writer
+from dpfair.sweep.warm import warm_up
 from dpfair.sweep.worker import Ended, Message, serve, train_pack
 
 FORKS = sys.platform == "linux"
@@ -77,8 +79,7 @@ class _Worker:
     def __init__(self, device: str, store: Store) -> None:
         self.device = device
         self.assignment: _Assignment | None = None
-        # A fork starts with the parent's imports, data and calibrations. CUDA does not survive one.
-        forks = FORKS and device == "cpu"
+        forks = _forks(device)
         context = multiprocessing.get_context("fork") if forks else multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=serve, args=(theirs, device, store.checkpoints), daemon=True)
@@ -121,6 +122,8 @@ def train_in_workers(packs: Sequence[Pack], devices: Sequence[str], store: Store
     """Train with a worker for each entry of `devices`. However this ends, what has finished is saved."""
     books = _Books(packs, store, progress)
     workers: dict[int, _Worker] = {}
+    if packs and _forks(devices[0]):
+        warm_up(packs)
     try:
         while books.queue or any(worker.assignment for worker in workers.values()):
             for slot, device in enumerate(devices):
@@ -153,6 +156,11 @@ def train_here(task: Task, device: str, threads: int | None, store: Store, progr
             train_pack([task], device, store.checkpoints, take)
     finally:
         books.writer.close()
+
+
+def _forks(device: str) -> bool:
+    """A fork starts with the parent's imports, data and kernels. CUDA and autograd's GPU threads do not survive one."""
+    return FORKS and device == "cpu" and not ("torch" in sys.modules and gpu_count())
 
 
 @contextlib.contextmanager

@@ -1,12 +1,16 @@
 """Send packs to SLURM as a job array, and an aggregation job after it."""
 
+import contextlib
 import math
+import os
 import pickle
 import shutil
 import signal
 import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,18 +22,19 @@ from submitit.core.utils import FailedJobError
 
 from dpfair.errors import UserError
 from dpfair.sweep import machine
-from dpfair.sweep.catalog import make_importable
 from dpfair.sweep.launcher import Slurm
+from dpfair.sweep.options import GROUPS
 from dpfair.sweep.packs import Pack, cost, make_packs, share_out
 from dpfair.sweep.pool import train_in_workers
 from dpfair.sweep.progress import Progress, count, duration, say
-from dpfair.sweep.store import Store
+from dpfair.sweep.sources import make_importable
+from dpfair.sweep.store import FAILED, Store
 from dpfair.sweep.study import Study, of_command
 from dpfair.sweep.summary import show_study
 from dpfair.sweep.sweep import Sweep, finish, show_dry_run
 
 _GPU_KEYS = ("gpus_per_node", "gpus_per_task", "cpus_per_gpu", "mem_per_gpu", "gres")
-_OUR_KEYS = {"max_jobs", "job_minutes", "wait"}
+_OUR_KEYS = {"max_jobs", "job_minutes", "wait", "aggregate_partition"}
 _POLL_SECONDS = (1.0, 20.0)  # at first, and at most
 
 
@@ -48,12 +53,22 @@ class Launcher(SlurmLauncher):
         )
         executor.update_parameters(**params)
         try:
-            return str(executor.map_array(self, works)[0].job_id).partition("_")[0]
+            with _outside_this_job():
+                return str(executor.map_array(self, works)[0].job_id).partition("_")[0]
         except FailedJobError as error:
             raise UserError(
                 f"SLURM refused the job: {str(error).strip()}\nCheck hydra.launcher.partition, account, gpus_per_node, "
                 "mem_gb and max_jobs. On a cluster without GPUs, add device=cpu."
             ) from None
+
+
+@contextlib.contextmanager
+def _outside_this_job() -> Iterator[None]:
+    """A job that is submitted from inside another inherits its variables, and srun refuses those that conflict."""
+    settings = {name: value for name, value in os.environ.items() if name.startswith(("SLURM_CONF", "SBATCH_"))}
+    with submitit.helpers.clean_env() if "SLURM_JOB_ID" in os.environ else contextlib.nullcontext():
+        os.environ.update(settings)
+        yield
 
 
 @dataclass(frozen=True)
@@ -76,7 +91,12 @@ class Train:
         packs = [pack for pack in unfinished if pack]
         found = machine.resources(self.device, self.workers, self.largest_run)
         say(f"{count(sum(map(len, packs)), 'run')} to train on {', '.join(found.devices)}.")
-        with Progress(sum(map(len, packs)), sum(map(cost, packs))) as progress:
+        with (
+            tempfile.TemporaryDirectory() as kernels,
+            Progress(sum(map(len, packs)), sum(map(cost, packs))) as progress,
+        ):
+            # numba's cache has no lock, so nodes with different processors could swap their machine code in it.
+            os.environ.setdefault("NUMBA_CACHE_DIR", kernels)
             train_in_workers(packs, found.devices, store, progress)
         if progress.failed:
             raise SystemExit(f"{count(progress.failed, 'run')} failed: see {self.folder / 'failures'}.")
@@ -98,6 +118,7 @@ class Aggregate:
 
 def submit(sweep: Sweep, settings: Slurm) -> Study | None:
     options = sweep.composed.options
+    _refuse_unreachable(sweep)
     params = _parameters(settings, options.device, sweep.store)
     gpus = any(params[key] for key in _GPU_KEYS if key != "gres") or "gpu" in (params["gres"] or "")
     # A job that was given a GPU must not fall back to its CPU unnoticed.
@@ -114,20 +135,22 @@ def submit(sweep: Sweep, settings: Slurm) -> Study | None:
         )
     sweep.store.save_manifest(sweep.manifest)
     folder, largest = sweep.store.folder.absolute(), max(item.plan.memory for item in sweep.todo)
-    paths, earlier = sweep.composed.import_paths, set(sweep.store.runs.glob("*.gz"))
+    paths, earlier = [str(Path(path).absolute()) for path in sys.path], set(sweep.store.runs.glob("*.gz"))
     array = Launcher(**params).submit(
         [Train(folder, paths, pickle.dumps(hand), device, options.workers, largest) for hand in hands]
     )
     say(f"Submitted job array {array}. Its logs are in {Path(params['submitit_folder']).parent}.")
     after = params["additional_parameters"] | {"dependency": f"afterany:{array}"}
     light = _without_gpus(params) | {"name": f"{params['name']}-aggregate", "additional_parameters": after}
+    light["partition"] = settings.aggregate_partition or settings.partition
     started = time.time()
     try:
         last = Launcher(**light).submit([Aggregate(folder, sweep.manifest.name, sweep.wants_report)])
     except UserError as error:
         raise UserError(
             f"The array is queued, but not its aggregation job. {error}\n"
-            f"When the array has ended, repeat the command to write the tables."
+            "When the array has ended, repeat the command to write the tables. If the partition takes only jobs "
+            "with a GPU, set hydra.launcher.aggregate_partition from now on."
         ) from None
     say(f"Submitted aggregation job {last}, which writes {sweep.store.folder / 'results.csv'} when the array ends.")
     if not settings.wait:
@@ -144,6 +167,17 @@ def submit(sweep: Sweep, settings: Slurm) -> Study | None:
     return finish(sweep.store, sweep.manifest, sweep.wants_report)
 
 
+def _refuse_unreachable(sweep: Sweep) -> None:
+    for group, item in ((group, item) for item in sweep.todo for group in GROUPS):
+        if type(choice := getattr(item.plan.run, group)).__module__ == "__main__":
+            raise UserError(
+                f"The class of {group}={choice.name} is defined in a script or notebook, where a node cannot import "
+                "it. Move it to a .py file of its own."
+            )
+    if "%" in str(sweep.store.folder.absolute()):
+        raise UserError(f"SLURM would read the % in {sweep.store.folder.absolute()} as a pattern. Choose another out=.")
+
+
 def _parameters(settings: Slurm, device: str, store: Store) -> dict[str, Any]:
     params = settings.model_dump(exclude=_OUR_KEYS)
     if (params["nodes"], params["tasks_per_node"]) != (1, 1):
@@ -158,8 +192,11 @@ def _parameters(settings: Slurm, device: str, store: Store) -> dict[str, Any]:
         params["gpus_per_node"] = None
     if params["cpus_per_gpu"] and device != "cpu":
         params["cpus_per_task"] = None
-    if isinstance(params["setup"], str):
-        params["setup"] = [params["setup"]]
+    params["setup"] = list(settings.setup or ())
+    if params["cpus_per_task"]:  # from SLURM 22.05 to 23.02, srun does not inherit it from sbatch
+        params["setup"].append('export SRUN_CPUS_PER_TASK="$SLURM_CPUS_PER_TASK"')
+    # A site with JobRequeue=0 would otherwise refuse to requeue.
+    params["additional_parameters"] = {"requeue": True} | params["additional_parameters"]
     return _without_gpus(params) if device == "cpu" else params
 
 
@@ -193,7 +230,7 @@ def _wait(sweep: Sweep, packs: list[Pack], job: str, seen: set[Path]) -> None:
                 if record.key in waiting:
                     progress.seconds += waiting.pop(record.key)
                     progress.runs += 1
-                    progress.failed += record.status == "failed"
+                    progress.failed += record.status == FAILED
             progress.show()
 
 

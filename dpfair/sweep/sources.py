@@ -9,6 +9,7 @@ import secrets
 import site
 import sys
 import sysconfig
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -28,6 +29,10 @@ def file_digest(path: Path) -> str:
 def _file_digest(path: Path, *status: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def make_importable(paths: Iterable[str]) -> None:
+    sys.path.extend(path for path in dict.fromkeys(paths) if path not in sys.path)
 
 
 def import_current(name: str) -> ModuleType:

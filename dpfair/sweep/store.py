@@ -51,7 +51,7 @@ class Store:
         self.folder = folder
         self.runs = folder / "store" / "runs"
         self.manifests = folder / "store" / "commands"
-        self.checkpoints = folder / "checkpoints"
+        self.checkpoints = folder / "store" / "checkpoints"
         self.damaged: set[Path] = set()
 
     def exists(self) -> bool:

@@ -122,7 +122,7 @@ def _show_setting(results: pd.DataFrame, groups: pd.DataFrame, twin: pd.DataFram
     if "bound_met" in test and len(met := test["bound_met"].dropna()):
         say(f"The fairness bound holds on the test split in {int(met.sum())} of {count(len(met), 'run')}.")
     if twin is not None:
-        _show_cost(_per_group(twin), table, "the same settings with optimizer=sgd")
+        _show_cost(_per_group(twin), table, "against optimizer=sgd")
 
 
 def _show_sweep(results: pd.DataFrame, groups: pd.DataFrame, whole: pd.DataFrame) -> None:

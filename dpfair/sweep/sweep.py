@@ -3,7 +3,6 @@
 import contextlib
 import re
 import shlex
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -122,10 +121,12 @@ def finish(store: Store, manifest: Manifest, report: bool) -> Study:
 
 def _remove_checkpoints(store: Store) -> None:
     """A stack that was interrupted and then packed otherwise leaves its weights behind."""
+    left = list(store.checkpoints.glob(f"{'[0-9a-f]' * 24}.npz*"))
+    if left and (load([store.folder]).missing["status"] == FAILED).all():
+        for path in left:
+            path.unlink(missing_ok=True)
     with contextlib.suppress(OSError):
         store.checkpoints.rmdir()
-    if store.checkpoints.is_dir() and (load([store.folder]).missing["status"] == FAILED).all():
-        shutil.rmtree(store.checkpoints, ignore_errors=True)
 
 
 def show_dry_run(sweep: Sweep, packs: list[Pack]) -> None:

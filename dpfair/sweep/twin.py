@@ -1,31 +1,26 @@
-"""The same setting without privacy, trained only to show beside a private one."""
+"""The same command without privacy, trained only to show beside a private setting."""
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from dpfair.engine.optimizer import Optimizer
 from dpfair.errors import UserError
 from dpfair.runs.execute import execute
 from dpfair.runs.plan import plan
 from dpfair.runs.run import Run
-from dpfair.sweep.compose import Composed
+from dpfair.sweep.compose import Composed, compose_runs
 
 _CHEAP_SECONDS = 1.0
 
 
 def is_one_private_setting(composed: Composed) -> bool:
-    first = composed.runs[0]
-    alike = all(run.model_copy(update={"seed": first.seed, "fold": first.fold}) == first for run in composed.runs)
-    return first.optimizer.private and alike
+    return composed.runs[0].optimizer.private and _is_one_setting(composed.runs)
 
 
-def twin_groups(runs: list[Run]) -> pd.DataFrame | None:
-    """The rows that groups.csv would have for these runs with optimizer=sgd. None if they are dear or impossible."""
-    shared = {field: getattr(runs[0].optimizer, field) for field in Optimizer.model_fields}
-    optimizer = Optimizer(**shared | {"name": "sgd"})
-    twins = [run.model_copy(update={"optimizer": optimizer, "privacy": None}) for run in runs]
+def twin_groups(composed: Composed) -> pd.DataFrame | None:
+    """The rows that groups.csv would have with optimizer=sgd. None if they are dear or impossible."""
     try:
-        if len(twins) * plan(twins[0]).seconds > _CHEAP_SECONDS:
+        twins = compose_runs(_choosing(composed, "sgd"), composed.config_dirs).runs
+        if not _is_one_setting(twins) or len(twins) * plan(twins[0]).seconds > _CHEAP_SECONDS:
             return None
         with threadpool_limits(1):
             rows = [row for outcome in execute(twins) for row in outcome.groups]
@@ -35,5 +30,14 @@ def twin_groups(runs: list[Run]) -> pd.DataFrame | None:
 
 
 def comparison_command(composed: Composed) -> str:
-    overrides = [override for override in composed.overrides if override.lstrip("+").partition("=")[0] != "optimizer"]
-    return composed.command(True, [*overrides, f"optimizer=sgd,{composed.runs[0].optimizer.name}"])
+    return composed.command(True, _choosing(composed, f"sgd,{composed.runs[0].optimizer.name}"))
+
+
+def _choosing(composed: Composed, optimizers: str) -> list[str]:
+    others = [override for override in composed.overrides if override.lstrip("+").partition("=")[0] != "optimizer"]
+    return [*others, f"optimizer={optimizers}"]
+
+
+def _is_one_setting(runs: list[Run]) -> bool:
+    first = runs[0]
+    return all(run.model_copy(update={"seed": first.seed, "fold": first.fold}) == first for run in runs)

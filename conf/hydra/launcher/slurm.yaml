@@ -4,6 +4,7 @@ defaults: [submitit_slurm]
 
 partition: null
 account: null
+aggregate_partition: null # set it if `partition` refuses jobs without a GPU
 gpus_per_node: 1 # device=cpu asks for none
 cpus_per_task: 2
 mem_gb: 8

@@ -1,0 +1,98 @@
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+TROUBLE = '''
+import os, pathlib, signal, time
+
+from dpfair.fairness.metrics import Metrics
+
+
+class Trouble(Metrics):
+    """Misbehaves while it scores, for as long as the file `armed` exists."""
+
+    mode: str
+
+    def extra(self, labels, predictions, probabilities):
+        with open("scored.log", "a") as log:
+            print(self.mode, os.getpid(), file=log)
+        if pathlib.Path("armed").exists():
+            if self.mode == "raise":
+                raise ZeroDivisionError("on purpose")
+            if self.mode == "memory":
+                raise MemoryError
+            if self.mode == "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+        while self.mode == "hang" and pathlib.Path("armed").exists():
+            time.sleep(0.05)
+        return {}
+'''
+
+
+class Project:
+    """A user's folder, with their own options in conf/."""
+
+    quick = ("optimizer.steps=5", "optimizer.batch_size=64", "model.hidden=[4]", "out=study")
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.env = dict(os.environ, DPFAIR_OFFLINE="1")
+        self.started: list[subprocess.Popen] = []
+        self.write("trouble.py", TROUBLE)
+        self.write("conf/metrics/trouble.yaml", "_target_: trouble.Trouble\nmode: fine\n")
+
+    def write(self, name: str, text: str = "") -> Path:
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text), encoding="utf-8")
+        return path
+
+    def start(self, *arguments: str, command: str = "train") -> subprocess.Popen:
+        words = [sys.executable, "-m", f"dpfair.{command}", *arguments]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        self.started.append(subprocess.Popen(words, cwd=self.folder, env=self.env, start_new_session=True, **pipes))
+        return self.started[-1]
+
+    def command(self, *arguments: str, command: str = "train") -> subprocess.CompletedProcess:
+        process = self.start(*arguments, command=command)
+        out, err = process.communicate(timeout=300)
+        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+    def scored(self) -> dict[str, int]:
+        """The modes that were scored since the last call, and the process that did each."""
+        log = self.folder / "scored.log"
+        lines = log.read_text().splitlines() if log.exists() else []
+        log.unlink(missing_ok=True)
+        return {mode: int(pid) for mode, pid in map(str.split, lines)}
+
+    def results(self, study: str = "study") -> pd.DataFrame:
+        return pd.read_csv(self.folder / study / "results.csv")
+
+    @staticmethod
+    def until(condition, seconds: float = 120):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "it did not happen in time"
+            time.sleep(0.05)
+        return value
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DPFAIR_OFFLINE", "1")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    made = Project(tmp_path)
+    yield made
+    for process in made.started:
+        process.kill()
+        process.wait()
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
