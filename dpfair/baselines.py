@@ -7,20 +7,18 @@ Throughout, `x` has entries in [0, 1] and an intercept but no group, `y` is 0 or
 and `bound` is a public limit on the sum of a row of `x`. Each returns weights w, and predicts 1 where x @ w > 0.
 """
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from dpfair import cli
+from dpfair.analysis import published
 from dpfair.data.builtin.adult import Adult
 from dpfair.data.splits import train_test
 
 EPSILON = 0.1  # that of the published rows
 SEEDS = 10
 RIDGE = 1e-3  # keeps the weights finite where a rare category has only one class
-PUBLISHED = Path(__file__).parent / "analysis" / "published" / "pannekoek_results.csv"
 
 
 def lr(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -117,7 +115,7 @@ def _minimum(linear: np.ndarray, quadratic: np.ndarray) -> np.ndarray:
 
 def main(arguments: list[str] | None = None) -> None:
     cli.parser("baselines", __doc__, overrides=False).read(arguments)
-    tables = {"reconstruction": measure(), "published": pd.read_csv(PUBLISHED, index_col="model")}
+    tables = {"reconstruction": measure(), "published": published.read("pannekoek_results").set_index("model")}
     print(f"Adult's official test set: mean +- deviation over {SEEDS} seeds. Private models have epsilon {EPSILON}.\n")
     print(f"{'model':8}{'source':16}{'accuracy':19}risk difference")
     for model in tables["reconstruction"].index:

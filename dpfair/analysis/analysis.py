@@ -9,7 +9,7 @@ from typing import TypeVar
 import pandas as pd
 
 from dpfair.analysis import charts, demelius, demelius_charts, overview
-from dpfair.analysis.answers import Answer, answers, frontier_answer
+from dpfair.analysis.answers import Answer, answers
 from dpfair.analysis.chart import Chart
 from dpfair.analysis.mitigations import Mitigations, effects_table, targets_table
 from dpfair.analysis.pannekoek import Pannekoek, is_pannekoek
@@ -38,18 +38,16 @@ class Analysis:
     @cached_property
     def answers(self) -> dict[str, list[Answer]]:
         """For each dataset, the questions with their answers."""
-        found = {}
-        for scope in self.scopes:
-            mitigations = self._mitigations.get(scope)
-            found[scope.label] = answers([each for each in self._findings if each.panel.scope is scope], mitigations)
-            if mitigations and not is_pannekoek(scope):
-                position = 0 if "frontier" in scope.experiments else len(found[scope.label])
-                found[scope.label][position:position] = frontier_answer(mitigations)
-        return found
+        return {
+            scope.label: answers(
+                [each for each in self._findings if each.panel.scope is scope], self._mitigations.get(scope)
+            )
+            for scope in self.scopes
+        }
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        panels, mitigations = self._panels, list(self._mitigations.values())
+        panels, mitigations = self.panels, list(self._mitigations.values())
         tuning = [found for found in self._findings if self._is_about_tuning(found.panel.scope)]
         numbered = [
             *demelius.verdict_tables(tuning),
@@ -77,12 +75,12 @@ class Analysis:
     def figures(self) -> dict[str, Chart]:
         found = [chart for study in self._pannekoek for chart in charts.pannekoek_chart(study)]
         for scope in self.scopes:
-            panels = [panel for panel in self._panels if panel.scope is scope]
+            panels = [panel for panel in self.panels if panel.scope is scope]
             if not is_pannekoek(scope):
                 found += charts.frontier_charts(scope) + charts.epsilon_chart(scope, panels)
             found += charts.group_chart(scope, panels)
         found += [chart for figures, _ in self._sensitivity for chart in figures]
-        found += demelius_charts.charts([panel for panel in self._panels if self._is_about_tuning(panel.scope)])
+        found += demelius_charts.charts([panel for panel in self.panels if self._is_about_tuning(panel.scope)])
         return _named(*found)
 
     def table(self, start: str) -> Table:
@@ -106,12 +104,12 @@ class Analysis:
         return not scope.experiments or not scope.experiments <= _OWN_ANALYSIS
 
     @cached_property
-    def _panels(self) -> list[Panel]:
+    def panels(self) -> list[Panel]:
         return panels_of(self.scopes)
 
     @cached_property
     def _findings(self) -> list[Findings]:
-        return [Findings(panel) for panel in self._panels]
+        return [Findings(panel) for panel in self.panels]
 
     @cached_property
     def _mitigations(self) -> dict[Scope, Mitigations]:
@@ -125,7 +123,7 @@ class Analysis:
 
     @cached_property
     def _sensitivity(self) -> list[tuple[list[Chart], list[Table]]]:
-        return [charts.sensitivity_parts(panel) for panel in self._panels if self._is_about_tuning(panel.scope)]
+        return [charts.sensitivity_parts(panel) for panel in self.panels if self._is_about_tuning(panel.scope)]
 
 
 def _named(*parts: Part) -> dict[str, Part]:

@@ -8,22 +8,18 @@ import pandas as pd
 
 from dpfair.analysis.command import command
 from dpfair.analysis.comparisons import NOT_APPLICABLE, UNDEFINED, judged_metrics
-from dpfair.analysis.frontier import USUAL_GAPS, Pick, aimed_gaps, bound
+from dpfair.analysis.frontier import USUAL_GAPS, Pick, aimed_gaps
 from dpfair.analysis.mitigations import Effect, Mitigations, Target
 from dpfair.analysis.names import PARITY, count, is_gap, listing, metric_name, optimizer_name
+from dpfair.analysis.pannekoek import is_pannekoek
 from dpfair.analysis.questions import Findings
-from dpfair.analysis.selection import DPSGD, GLOBAL_ADAPT, grouped, ranked
-from dpfair.analysis.settings import Setting, budget_name
+from dpfair.analysis.selection import DPSGD, GLOBAL_ADAPT, ranked
+from dpfair.analysis.settings import Budget, Setting, budget_name
 from dpfair.analysis.table import records
 
 _ONE_RUN = "A test needs two runs of each that share a seed and fold: add folds=5, or seed=range(5)."
 _MOST_EFFECTS = 4
-_ACCURACY_GAP = {
-    "worse": "The accuracy gap between groups widened.",
-    "better": "The accuracy gap between groups narrowed.",
-    "similar": "The accuracy gap between groups stayed about the same.",
-    "inconclusive": "Whether the accuracy gap between groups changed is inconclusive.",
-}
+_UNANSWERED = "This study cannot say."
 
 
 @dataclass(frozen=True)
@@ -41,6 +37,10 @@ class Finding:
 class Answer:
     question: str
     findings: tuple[Finding, ...]
+
+    @property
+    def answered(self) -> bool:
+        return any(finding.headline != _UNANSWERED for finding in self.findings)
 
 
 def _points(change: float) -> str:
@@ -61,9 +61,7 @@ def _scores(setting: Setting, gaps: tuple[str, ...] = ("accuracy_difference", PA
 def _moves(found: Findings, candidate: Setting, reference: Setting) -> list[str]:
     """What happened to accuracy, and to the gaps by verdict."""
     accuracy = found.change(candidate, reference, "accuracy").verdict
-    sentences = [
-        f"accuracy went from {reference.mean('accuracy'):.2%} to {candidate.mean('accuracy'):.2%} ({accuracy})."
-    ]
+    change = f"accuracy went from {reference.mean('accuracy'):.2%} to {candidate.mean('accuracy'):.2%} ({accuracy})."
     by_verdict: dict[str, list[str]] = {}
     for metric in filter(is_gap, judged_metrics(candidate.scope)):
         verdict = found.change(candidate, reference, metric).verdict
@@ -75,11 +73,18 @@ def _moves(found: Findings, candidate: Setting, reference: Setting) -> list[str]
         "similar": "Similar gaps",
         UNDEFINED: "Undefined gaps",
     }
-    sentences += [f"{text}: {listing(by_verdict[key], 8)}." for key, text in openings.items() if key in by_verdict]
+    gaps = [f"{text}: {listing(by_verdict[key], 8)}." for key, text in openings.items() if key in by_verdict]
     if "inconclusive" in by_verdict:
         alone = set(by_verdict) <= {"inconclusive", NOT_APPLICABLE}
-        sentences.append("Every gap is inconclusive." if alone else "The other gaps are inconclusive.")
-    return sentences
+        gaps.append("Every gap is inconclusive." if alone else "The other gaps are inconclusive.")
+    return [change, *filter(None, [" ".join(gaps)])]
+
+
+def _gap_summary(found: Findings, candidate: Setting, reference: Setting) -> str:
+    """Empty if no gap clearly changed."""
+    gaps = [found.change(candidate, reference, m).verdict for m in judged_metrics(candidate.scope) if is_gap(m)]
+    moves = (("widened", gaps.count("worse")), ("narrowed", gaps.count("better")))
+    return " and ".join(f"{count(number, 'gap')} {how}" for how, number in moves if number)
 
 
 def _one_class(setting: Setting) -> list[str]:
@@ -108,14 +113,19 @@ def _harm(found: Findings) -> Finding | None:
         return None
     accuracy, recall = (groups[groups["metric"] == metric] for metric in ("accuracy", "true_positive_rate"))
     harmed, missed = (rows[rows["verdict"] == "worse"].sort_values("change") for rows in (accuracy, recall))
-    if len(harmed) or len(missed):
-        names = [f"“{group}”" for group in dict.fromkeys([*harmed["group"], *missed["group"]])]
-        gap = found.change(private, baseline, "accuracy_difference").verdict
-        headline = f"Yes: {listing(names, 4)}. {_ACCURACY_GAP.get(gap, '')}".strip()
+    lowered = [
+        f"{what} for {listing([f'“{group}”' for group in rows['group']], 4)}"
+        for what, rows in (("accuracy", harmed), ("the true positive rate", missed))
+        if len(rows)
+    ]
+    gaps = _gap_summary(found, private, baseline)
+    if lowered:
+        headline = f"Yes: it lowered {', and '.join(lowered)}."
     elif len(accuracy) and accuracy["verdict"].isin(["similar", "better"]).all():
         headline = "No group lost as much as a point of accuracy."
     else:
-        headline = "Inconclusive."
+        headline = "Inconclusive for each group." if gaps else "Inconclusive."
+    headline += f" Between groups, {gaps}." if gaps else ""
     details = []
     if len(accuracy):
         unsure = "" if len(harmed) in (0, len(accuracy)) else " For the other groups no loss is shown."
@@ -125,19 +135,16 @@ def _harm(found: Findings) -> Finding | None:
     first, *rest = _moves(found, private, baseline)
     sides = f"the best {private.method} model" if panel.scope.varying else private.method
     details += [f"From no privacy to {sides}, overall {first}", *rest, *_one_class(private)]
+    if panel.main == DPSGD and (untuned := panel.untuned(DPSGD)) and untuned is not private:
+        verdict = found.change(untuned, baseline, "accuracy").verdict
+        details.append(f"Left at the best non-private setting, DPSGD gave {untuned.mean('accuracy'):.2%} ({verdict}).")
     return Finding(headline, (*details, *[_ONE_RUN] * _untestable(private, baseline)), condition=panel.condition)
 
 
 def _helped(found: Findings, candidate: Setting, reference: Setting, opening: str, *extra: str) -> Finding:
     accuracy = found.change(candidate, reference, "accuracy").verdict
-    gaps = {found.change(candidate, reference, m).verdict for m in judged_metrics(candidate.scope) if is_gap(m)}
     on_accuracy = {"better": "Yes for accuracy", "worse": "No, accuracy fell", "similar": "Not for accuracy"}
-    if {"better", "worse"} <= gaps:
-        on_gaps = "some gaps narrowed and others widened"
-    elif gaps & {"better", "worse"}:
-        on_gaps = f"at least one gap {'narrowed' if 'better' in gaps else 'widened'}"
-    else:
-        on_gaps = "no gap clearly changed"
+    on_gaps = _gap_summary(found, candidate, reference) or "no gap clearly changed"
     headline = f"{on_accuracy.get(accuracy, 'Inconclusive for accuracy')}; {on_gaps}."
     first, *rest = _moves(found, candidate, reference)
     if _untestable(candidate, reference):
@@ -198,18 +205,21 @@ _QUESTIONS: dict[str, tuple[Callable[[Findings], Finding | None], str]] = {
 
 
 def answers(findings: list[Findings], mitigations: Mitigations | None) -> list[Answer]:
-    """The answers for one scope."""
+    """The answers for one scope. Those that it cannot give come last."""
     found = []
     for question, (answer, lack) in _QUESTIONS.items():
         answered = tuple(filter(None, map(answer, findings)))
-        found.append(Answer(question, answered or (Finding("This study cannot say.", (lack,)),)))
-    if mitigations and mitigations.effects:
-        by_budget = grouped((effect.setting for effect in mitigations.effects), lambda setting: setting.budget)
-        effects = (
-            [effect for effect in mitigations.effects if effect.setting.budget == budget] for budget in by_budget
-        )
-        found.append(Answer("Did a mitigation help?", tuple(map(_mitigation, effects))))
-    return found
+        found.append(Answer(question, answered or (Finding(_UNANSWERED, (lack,)),)))
+    if mitigations:
+        by_budget: dict[Budget | None, list[Effect]] = {}
+        for effect in mitigations.effects:
+            by_budget.setdefault(effect.setting.budget, []).append(effect)
+        on_mitigations = [] if is_pannekoek(mitigations.scope) else _frontier_answer(mitigations)
+        if by_budget:
+            on_mitigations.append(Answer("Did a mitigation help?", tuple(map(_mitigation, by_budget.values()))))
+        position = 0 if "frontier" in mitigations.scope.experiments else 1
+        found[position:position] = on_mitigations
+    return sorted(found, key=lambda answer: not answer.answered)
 
 
 def _mitigation(effects: list[Effect]) -> Finding:
@@ -221,18 +231,24 @@ def _mitigation(effects: list[Effect]) -> Finding:
         headline = "Yes." if len(verdicts) == 1 else f"Yes: {narrowed} of {len(verdicts)} narrowed their gap."
     else:
         headline = "Inconclusive." if {"inconclusive", UNDEFINED} & set(verdicts) else "No."
-    details = [_effect(effect) for effect in effects] if len(effects) <= _MOST_EFFECTS else []
-    bounded = [effect for effect in effects if np.isfinite(bound(effect.setting, effect.metric))]
-    if missed := [
-        effect for effect in bounded if effect.setting.mean(effect.metric) > bound(effect.setting, effect.metric)
-    ]:
-        details.append(f"The mean test gap is above the requested bound for {len(missed)} of {len(bounded)}.")
+    if len(effects) <= _MOST_EFFECTS:
+        details = [_effect(effect) for effect in effects]
+    else:
+        narrowest = min(effects, key=lambda e: np.nan_to_num(e.setting.mean(e.metric, "validation"), nan=np.inf))
+        details = [f"The narrowest on validation: {_effect(narrowest)}"]
+    kept = [effect.within_bound for effect in effects if effect.within_bound is not None]
+    if not all(kept):
+        details.append(f"The mean test gap is above the requested bound for {kept.count(False)} of {len(kept)}.")
     return Finding(headline, tuple(details), condition=budget_name(effects[0].setting.budget))
+
+
+def _with_bound(setting: Setting) -> str:
+    return setting.method + (f" at bound {value}" if (value := setting.config.get("fairness.bound")) else "")
 
 
 def _effect(effect: Effect) -> str:
     setting, metric = effect.setting, effect.metric
-    name = setting.method + (f" at bound {value}" if (value := setting.config.get("fairness.bound")) else "")
+    name = _with_bound(setting)
     if not (effect.reference and effect.gap and effect.accuracy) or effect.gap.verdict == UNDEFINED:
         return f"{name} gave {_scores(setting, (metric,))}."
     return (
@@ -242,7 +258,7 @@ def _effect(effect: Effect) -> str:
     )
 
 
-def frontier_answer(mitigations: Mitigations) -> list[Answer]:
+def _frontier_answer(mitigations: Mitigations) -> list[Answer]:
     """The best method at each budget for one gap. The table has the other gaps and metrics."""
     metric, gap = next(iter(aimed_gaps(mitigations.scope)), None), USUAL_GAPS[2]
     targets = [target for target in mitigations.targets if (target.metric, target.gap) == (metric, gap)]
@@ -263,7 +279,9 @@ def _target(target: Target) -> Finding:
     if not chosen.setting.needs_group:
         details.append("It predicts without knowing the group.")
     elif blind:
-        details.append(f"It needs the group to predict. Without that, use {blind.setting.method}: {outcome(blind)}")
+        details.append(
+            f"It needs the group to predict. Without that, use {_with_bound(blind.setting)}: {outcome(blind)}"
+        )
     else:
-        details.append("It needs the group to predict, and no method that does not qualifies.")
-    return Finding(f"{chosen.setting.method}.", tuple(details), command(chosen.setting), condition)
+        details.append("It needs the group to predict. So does every method that qualifies.")
+    return Finding(f"{_with_bound(chosen.setting)}.", tuple(details), command(chosen.setting), condition)

@@ -13,7 +13,7 @@ from dpfair.analysis.frontier import accounted, aim, aimed_gaps, pareto
 from dpfair.analysis.names import PARITY, heading, is_gap, metric_name, optimizer_name
 from dpfair.analysis.overview import group_means
 from dpfair.analysis.pannekoek import HEADLINE, PRIVATE, Pannekoek
-from dpfair.analysis.selection import Panel, contenders, grouped
+from dpfair.analysis.selection import Panel, champions_of, contenders, grouped
 from dpfair.analysis.settings import Budget, Scope, Setting, budget_name, varying_keys
 from dpfair.analysis.table import Table
 
@@ -27,7 +27,7 @@ def _series_name(setting: Setting) -> str:
 
 def group_chart(scope: Scope, panels: list[Panel]) -> list[Chart]:
     strictest = [panel for panel in panels if not panel.budget or panel.budget.delta == scope.budgets[0].delta]
-    settings = list(dict.fromkeys(setting for panel in strictest for setting in panel.champions()))
+    settings = champions_of(strictest)
     series = {}
     for setting in settings[:_MOST_SERIES]:
         means = group_means(setting)
@@ -73,14 +73,14 @@ def _draw_groups(series: dict[str, pd.DataFrame], groups: list[str], figure: Fig
 
 
 def frontier_charts(scope: Scope) -> list[Chart]:
-    if sum(setting.runs > 0 for setting in scope.settings) < 2:
+    if all(sum(setting.runs > 0 for setting in scope.at(budget)) < 2 for budget in scope.budgets_or_none):
         return []
     metrics = aimed_gaps(scope)
     if all(setting.fairness == "none" for setting in scope.settings):
         metrics = [metric for metric in ("accuracy_difference", PARITY) if scope.has(metric)]
     caption = (
-        "Up and to the left is better. Each line joins the settings of a method that no other of its settings beats on "
-        "both validation accuracy and validation gap, at their test means. Faint marks are its other settings."
+        "Test means: up and to the left is better. A line joins a method's best settings, those that no other beats on "
+        "both validation accuracy and validation gap. Faint marks are its other settings."
     )
     return [
         Chart(
@@ -102,17 +102,19 @@ def _draw_frontier(scope: Scope, metric: str, figure: Figure) -> None:
     pools = {budget: methods(None) | methods(budget) for budget in budgets}
     style = looks(name for pool in pools.values() for name in pool)
     alone = len(budgets) == 1
-    axes = facets(figure, len(budgets), 2, 8 if alone else WIDTH / 2, 4.4 if alone else 3.7)
+    axes = facets(figure, len(budgets), 2, 8 if alone else WIDTH / 2, 4.4 if alone else 3.7, sharex=True, sharey=True)
     figure.set_figheight(figure.get_figheight() + 0.2 * (len(style) // 2))
     for ax, (budget, pool) in zip(axes, pools.items(), strict=True):
         for name, settings in pool.items():
             look = style[name]
             x, y = ([setting.mean(column) for setting in settings] for column in (metric, "accuracy"))
             ax.plot(x, y, color=look.color, marker=look.marker, linestyle="none", markersize=3.5, alpha=0.25, mew=0)
-            if front := pareto(settings, metric):
+            if front := sorted(pareto(settings, metric), key=lambda setting: setting.mean(metric)):
                 x, y = ([setting.mean(column) for setting in front] for column in (metric, "accuracy"))
                 sns.lineplot(x=x, y=y, estimator=None, sort=False, markersize=6.5, zorder=3, ax=ax, **look._asdict())
         ax.set(title=budget_name(budget), xlabel=heading(metric), ylabel="Accuracy")
+        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        ax.tick_params(labelbottom=True)
     legend(figure, style, columns=3 if max(map(len, style), default=0) < 30 else 2)
 
 
@@ -145,7 +147,7 @@ def sensitivity_parts(panel: Panel) -> tuple[list[Chart], list[Table]]:
 def _draw_sensitivity(effects: pd.DataFrame, figure: Figure) -> None:
     figure.set_size_inches(WIDTH, 1.1 + 0.3 * len(effects))
     ax = figure.add_subplot()
-    columns = [label(heading(metric), 12) for metric in effects.columns]
+    columns = [label(heading(metric), 11) for metric in effects.columns]
     rows = [label(f"{method}: {key}", 60) for method, key in effects.index]
     options = {"annot": True, "fmt": ".3f", "cmap": "Blues", "vmin": 0, "linewidths": 0.5, "cbar": False}
     sns.heatmap(effects.to_numpy(float), xticklabels=columns, yticklabels=rows, ax=ax, **options)
@@ -160,7 +162,7 @@ _BUDGET_CAPTION = "Test means ± one deviation. Level lines are not private."
 
 
 def epsilon_chart(scope: Scope, panels: list[Panel]) -> list[Chart]:
-    champions = list(dict.fromkeys(setting for panel in panels for setting in panel.champions()))
+    champions = champions_of(panels)
     if len({setting.budget.epsilon for setting in champions if setting.budget}) < 2:
         return []
     several = len({budget.delta for budget in scope.budgets}) > 1

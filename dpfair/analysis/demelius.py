@@ -9,7 +9,7 @@ from dpfair.analysis import published
 from dpfair.analysis.comparisons import NOT_APPLICABLE, UNDEFINED, UNTESTED, applies, named_groups, paper_verdict
 from dpfair.analysis.names import DATASETS, SCORES, heading, metric_name
 from dpfair.analysis.questions import MODELS, QUESTIONS, Findings, paper_metrics
-from dpfair.analysis.selection import Panel, contenders
+from dpfair.analysis.selection import CLIPS, Panel, contenders
 from dpfair.analysis.settings import SPLITS, Scope
 from dpfair.analysis.significance import Summary
 from dpfair.analysis.table import Table, records, spread
@@ -19,15 +19,6 @@ EPSILON = 5
 # How far a tuned test accuracy may lie from the printed one, given another seed and another near-equal winner.
 TOLERANCES = {"adult": 0.004, "lsac": 0.006, "compas": 0.015}
 RESULT_TABLES = {"adult": 10, "lsac": 11, "compas": 12, "acs_employment": 13, "mnist": 14, "celeba": 15}
-_MODEL_NAMES = {
-    "sgd_tuned": "Tuned SGD",
-    "dpsgd_untuned_best_c": "Untuned DPSGD (best clip)",
-    "dpsgd_untuned_worst_c": "Untuned DPSGD (worst clip)",
-    "dpsgd_tuned": "Tuned DPSGD",
-    "global_adapt_untuned_best_c": "Untuned Global-Adapt (best clip)",
-    "global_adapt_untuned_worst_c": "Untuned Global-Adapt (worst clip)",
-    "global_adapt_tuned": "Tuned Global-Adapt",
-}
 _MARKS = {"yes_eliminated": "yes*", UNDEFINED: "n.d.", NOT_APPLICABLE: "N/A", UNTESTED: "no test"}
 _STAR = "A star: tuning also removed the harm, so that the model is no longer worse than tuned SGD."
 _KEY = (
@@ -68,7 +59,7 @@ def verdict_tables(findings: list[Findings]) -> list[Table]:
     """Tables 1 to 3 and 7 to 9."""
     tables = []
     for numbers, name, title, caption, questions in _VERDICT_TABLES:
-        for number, clip in zip(numbers, ("best", "worst"), strict=True):
+        for number, clip in zip(numbers, CLIPS, strict=True):
             rows: dict[tuple[str, str], dict[str, str]] = {}
             for found in findings:
                 for cell in records(found.verdicts):
@@ -85,7 +76,9 @@ def distribution_table(scopes: list[Scope]) -> list[Table]:
     """Table 4."""
     rows: list[dict[str, Any]] = []
     for scope in scopes:
-        setting = max(scope.settings, key=lambda setting: setting.runs)
+        setting = max(
+            scope.settings, key=lambda setting: (setting.runs, (setting.index, "validation") in scope.group_rows)
+        )
         found: dict[Any, dict[str, Any]] = {}
         for split in reversed(SPLITS):
             part = setting.groups(split)
@@ -93,10 +86,10 @@ def distribution_table(scopes: list[Scope]) -> list[Table]:
             total = part.loc[part["kind"] == "overall", "rows"].sum()
             for (kind, group), members in part.groupby(["kind", "group"], sort=False, dropna=False):
                 row = found.setdefault((kind, group), {"Dataset": scope.label, "Group": group})
+                row["Positive class"] = members["positive"].iloc[0] if "positive" in members else None
                 row[f"Rows in {split}"] = round(members["rows"].sum() / setting.runs)
                 row[f"Share of {split}"] = members["rows"].sum() / total if total else np.nan
                 row[f"Positive share in {split}"] = _positive_share(members)
-                row["Positive class"] = members["positive"].iloc[0] if "positive" in members else None
         rows += found.values()
     caption = (
         "The size of each group, and the share of its rows in the positive class. Validation is a mean over folds."
@@ -158,7 +151,7 @@ def result_tables(findings: list[Findings]) -> list[Table]:
                             "Metric": heading(metric),
                         }
                         cells = {
-                            _MODEL_NAMES[name]: spread(s.mean(metric), s.std(metric)) for name, s in models.items()
+                            MODELS[name].title: spread(s.mean(metric), s.std(metric)) for name, s in models.items()
                         }
                         rows.append(start | cells)
         number = RESULT_TABLES.get(scope.dataset)
@@ -200,12 +193,12 @@ def beside_paper(findings: list[Findings]) -> list[Table]:
         panel, dataset = found.panel, found.panel.scope.dataset
         for row in records(printed[printed["dataset"] == dataset]):
             if setting := found.models.get((row.selected_by, row.model)):
-                start = {"Dataset": panel.label, "Model": _MODEL_NAMES[row.model]}
+                start = {"Dataset": panel.label, "Model": MODELS[row.model].title}
                 difference = setting.mean(row.metric) - row.mean
                 ours = spread(setting.mean(row.metric), setting.std(row.metric))
                 both = {"Ours": ours, "Paper": spread(row.mean, row.std), "Difference": difference}
                 figures.append(start | {"Selected by": heading(row.selected_by), "Metric": heading(row.metric)} | both)
-                optimizer, clip = MODELS[row.model]
+                _, optimizer, clip = MODELS[row.model]
                 if row.metric == "accuracy" and clip is None:
                     tuned.append(start | both | _tolerance(panel, optimizer, difference) | {"Runs": setting.runs})
         cells = found.verdicts.merge(marks[marks["dataset"] == dataset])

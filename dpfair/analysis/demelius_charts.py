@@ -48,8 +48,8 @@ def _series(panel: Panel, clip: str) -> dict[str, list[Setting | None]]:
     baselines, name = ranked(panel.baselines), optimizer_name(panel.main or DPSGD)
     return {
         "Not private": [*baselines],
-        f"{name}, in its own order": [*ranked(private.values())],
-        f"{name} at the non-private setting": [private.get(panel.recipe(setting)) for setting in baselines],
+        f"{name}, ranked by its own accuracy": [*ranked(private.values())],
+        f"{name} at the non-private settings": [private.get(panel.recipe(setting)) for setting in baselines],
     }
 
 
@@ -70,33 +70,30 @@ def _draw_settings(series: dict[str, list[Setting | None]], figure: Figure) -> N
                 ax.fill_between(x, mean - std, mean + std, color=style[name].color, alpha=0.15, linewidth=0)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         ax.set(ylabel=heading(metric), xlabel="Settings, best first by validation accuracy" if row else "")
-        ax.set_title("" if row else "A. Every setting")
+        ax.set_title("" if row else "A. Every setting" if tested else "Every setting")
     if tested:
         _heatmap(figure.add_subplot(grid[:, 1]), counts, "B. Private against not private,\nat the same setting")
     legend(figure, {name: style[name] for name in series if any(series[name])})
 
 
 def _draw_top(series: dict[str, list[Setting | None]], figure: Figure) -> None:
-    figure.set_size_inches(7.5, 4.5)
+    figure.set_size_inches(9, 4.5)
     ax, style = figure.add_subplot(), {}
-    for (name, settings), look in zip(series.items(), looks(series).values(), strict=True):
+    # The two private series may share a setting, so the later one is drawn smaller.
+    for (name, settings), look, size in zip(series.items(), looks(series).values(), (70, 90, 35), strict=True):
         if top := [setting for setting in settings[: max(2, round(_TOP_SHARE * len(settings)))] if setting]:
             x, y = ([setting.mean(metric) for setting in top] for metric in _SHOWN)
             x_error, y_error = ([setting.std(metric) for setting in top] for metric in _SHOWN)
             ax.errorbar(x, y, np.nan_to_num(y_error), np.nan_to_num(x_error), "none", ecolor=look.color, alpha=0.35)
-            sns.scatterplot(x=x, y=y, color=look.color, marker=look.marker, s=55, zorder=3, ax=ax)
+            sns.scatterplot(x=x, y=y, color=look.color, marker=look.marker, s=size, zorder=3, ax=ax)
             style[name] = look._replace(linestyle="none")
     ax.set(xlabel=heading(_SHOWN[0]), ylabel=heading(_SHOWN[1]))
-    legend(figure, style)
+    legend(figure, style, columns=3)
 
 
 def _draw_heatmaps(counts: dict[str, pd.DataFrame], figure: Figure) -> None:
-    for ax, (name, table) in zip(facets(figure, len(counts), 3, 3.4, 3.5), counts.items(), strict=True):
+    for ax, (name, table) in zip(facets(figure, len(counts), 3, 3.3, 3.2), counts.items(), strict=True):
         _heatmap(ax, table, label(name, 30))
-
-
-def _has_clips(panel: Panel) -> bool:
-    return any(len(pool) > 1 for recipes in panel.recipes.values() for pool in recipes.values())
 
 
 def charts(panels: list[Panel]) -> list[Chart]:
@@ -105,7 +102,7 @@ def charts(panels: list[Panel]) -> list[Chart]:
     for clip in CLIPS:
         offset = _WORST_CLIP_OFFSET * (clip == "worst")
         top, counts = [], {}
-        for panel in (panel for panel in panels if panel.main and (clip == "best" or _has_clips(panel))):
+        for panel in (panel for panel in panels if panel.main and clip in panel.clips):
             series = _series(panel, clip)
             if max(map(len, series.values())) > 1 and panel.scope.has(_SHOWN[1]):
                 found.append(_settings_chart(panel, clip, offset, series))

@@ -23,6 +23,12 @@ class Effect:
     accuracy: Change | None
     gap: Change | None
 
+    @property
+    def within_bound(self) -> bool | None:
+        """Whether the mean test gap is within the bound that was asked for, if one was."""
+        excess = self.setting.mean(self.metric) - bound(self.setting, self.metric)
+        return None if np.isnan(excess) else bool(excess <= 0)
+
 
 @dataclass(frozen=True)
 class Target:
@@ -37,14 +43,10 @@ class Target:
 class Mitigations:
     scope: Scope
 
-    @property
-    def budgets(self) -> list[Budget | None]:
-        return [*self.scope.budgets, None]
-
     @cached_property
     def effects(self) -> list[Effect]:
         """One for each budget, method and bound. A budget's tests are one family."""
-        return [effect for budget in self.budgets for effect in self._effects(self.scope.at(budget))]
+        return [effect for budget in (*self.scope.budgets, None) for effect in self._effects(self.scope.at(budget))]
 
     def _effects(self, settings: list[Setting]) -> list[Effect]:
         plain = grouped((setting for setting in settings if setting.fairness == "none"), lambda s: s.optimizer)
@@ -80,7 +82,6 @@ def effects_table(studies: list[Mitigations]) -> list[Table]:
     for study in studies:
         for effect in study.effects:
             setting, metric, reference = effect.setting, effect.metric, effect.reference
-            asked = bound(setting, metric)
             rows.append(
                 {
                     "Dataset": study.scope.label,
@@ -89,9 +90,7 @@ def effects_table(studies: list[Mitigations]) -> list[Table]:
                     "Metric": metric_name(metric),
                     "Bound": setting.config.get("fairness.bound"),
                     "Gap": spread(setting.mean(metric), setting.std(metric)),
-                    "Within the bound": None
-                    if np.isnan(asked + setting.mean(metric))
-                    else setting.mean(metric) <= asked,
+                    "Within the bound": effect.within_bound,
                     "Gap without": reference and reference.mean(metric),
                     "Gap verdict": effect.gap and effect.gap.verdict,
                     "Accuracy": spread(setting.mean("accuracy"), setting.std("accuracy")),

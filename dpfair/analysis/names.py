@@ -24,6 +24,7 @@ RATES = {
     "true_positive_rate": "true positive rate",
     "false_positive_rate": "false positive rate",
     "acceptance_rate": "acceptance rate",
+    "precision": "precision",
 }
 OPTIMIZERS = {
     "sgd": "SGD",
@@ -34,6 +35,7 @@ OPTIMIZERS = {
     "dpsgd_auto": "Auto-clip",
     "dpsgd_bounded": "Bounded-adaptive",
 }
+MITIGATIONS = {"reject_option": "reject option", "rate_constraint": "rate constraint"}
 DATASETS = {
     "adult": "Adult",
     "lsac": "LSAC",

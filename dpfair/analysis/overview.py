@@ -6,8 +6,8 @@ import pandas as pd
 
 from dpfair.analysis.comparisons import applies, judged_metrics
 from dpfair.analysis.names import heading, metric_name, optimizer_name
-from dpfair.analysis.questions import Findings
-from dpfair.analysis.selection import Panel, grouped, ranked
+from dpfair.analysis.questions import MODELS, Findings
+from dpfair.analysis.selection import Panel, champions_of, grouped, ranked
 from dpfair.analysis.settings import Scope, Setting, budget_name
 from dpfair.analysis.table import Table, records, spread
 
@@ -16,10 +16,6 @@ _GROUP_FACTS = {"setting", "replicate", "rows", "seed", "fold"}
 
 def _where(panel: Panel) -> dict[str, Any]:
     return {"Dataset": panel.scope.label, "Budget": panel.condition}
-
-
-def _champions(panels: list[Panel]) -> list[Setting]:
-    return list(dict.fromkeys(setting for panel in panels for setting in panel.champions()))
 
 
 def _who(setting: Setting) -> dict[str, Any]:
@@ -36,7 +32,7 @@ def tuned_table(panels: list[Panel]) -> list[Table]:
             if applies(setting.scope, metric)
         }
         | {"Setting": setting.describe()}
-        for setting in _champions(panels)
+        for setting in champions_of(panels)
     ]
     caption = "Test means ± deviations of each optimizer's best setting by validation accuracy. n.d.: not defined."
     return Table.of("tuned", "Each optimizer at its best", caption, rows)
@@ -52,7 +48,7 @@ def group_means(setting: Setting) -> pd.DataFrame:
 
 def groups_table(panels: list[Panel]) -> list[Table]:
     rows = []
-    for setting in _champions(panels):
+    for setting in champions_of(panels):
         means = group_means(setting).dropna(axis="columns", how="all")
         metrics = [name for name in means.columns if name not in _GROUP_FACTS and not name.endswith(("_low", "_high"))]
         for (kind, group), values in zip(means.index, means.to_dict("records"), strict=True):
@@ -97,7 +93,7 @@ def comparisons_table(findings: list[Findings]) -> list[Table]:
 def selected_table(findings: list[Findings]) -> list[Table]:
     rows = [
         _where(found.panel)
-        | {"Selected by": heading(score), "Model": name, "Validation": setting.mean(score, "validation")}
+        | {"Selected by": heading(score), "Model": MODELS[name].title, "Validation": setting.mean(score, "validation")}
         | {"Test": setting.mean(score), "Runs": setting.runs, "Setting": setting.describe()}
         for found in findings
         if found.panel.scope.varying

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,18 +18,25 @@ from dpfair.analysis.comparisons import (
     summary,
 )
 from dpfair.analysis.names import PARITY, SCORES
-from dpfair.analysis.selection import CLIPS, DPSGD, GLOBAL_ADAPT, Panel
+from dpfair.analysis.selection import DPSGD, GLOBAL_ADAPT, Panel
 from dpfair.analysis.settings import Setting
 
-# The seven columns of the paper's full results: (optimizer, clip), where no clip means tuned.
+
+class Model(NamedTuple):
+    title: str
+    optimizer: str | None = None  # None is not private
+    clip: str | None = None  # None is tuned
+
+
+# The seven columns of the paper's full results.
 MODELS = {
-    "sgd_tuned": (None, None),
-    "dpsgd_untuned_best_c": (DPSGD, "best"),
-    "dpsgd_untuned_worst_c": (DPSGD, "worst"),
-    "dpsgd_tuned": (DPSGD, None),
-    "global_adapt_untuned_best_c": (GLOBAL_ADAPT, "best"),
-    "global_adapt_untuned_worst_c": (GLOBAL_ADAPT, "worst"),
-    "global_adapt_tuned": (GLOBAL_ADAPT, None),
+    "sgd_tuned": Model("Tuned SGD"),
+    "dpsgd_untuned_best_c": Model("Untuned DPSGD (best clip)", DPSGD, "best"),
+    "dpsgd_untuned_worst_c": Model("Untuned DPSGD (worst clip)", DPSGD, "worst"),
+    "dpsgd_tuned": Model("Tuned DPSGD", DPSGD),
+    "global_adapt_untuned_best_c": Model("Untuned Global-Adapt (best clip)", GLOBAL_ADAPT, "best"),
+    "global_adapt_untuned_worst_c": Model("Untuned Global-Adapt (worst clip)", GLOBAL_ADAPT, "worst"),
+    "global_adapt_tuned": Model("Tuned Global-Adapt", GLOBAL_ADAPT),
 }
 
 
@@ -67,9 +75,9 @@ class Findings:
         """The paper's models that the panel has, by selection score and name."""
         panel, found = self.panel, {}
         for score in SCORES:
-            for name, (optimizer, clip) in MODELS.items():
+            for name, (_, optimizer, clip) in MODELS.items():
                 setting = panel.untuned(optimizer, score, clip) if optimizer and clip else panel.tuned(optimizer, score)
-                if setting:
+                if setting and clip in (None, *panel.clips):
                     found[score, name] = setting
         return found
 
@@ -116,7 +124,9 @@ class Findings:
 
     def _cells(self) -> Iterator[tuple[str, str, str, str, Setting, Setting]]:
         for name, question in QUESTIONS.items():
-            for clip in CLIPS:
+            if name == "tuning_helps" and len(self.panel.recipes[DPSGD]) < 2:
+                continue
+            for clip in self.panel.clips:
                 for score in SCORES:
                     candidate, reference = (self.models.get((score, model)) for model in question.models(clip))
                     if candidate and reference:

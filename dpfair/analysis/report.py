@@ -110,6 +110,10 @@ def _contents(scope: Scope) -> dict[str, str]:
     return facts
 
 
+def _clauses(texts: Iterable[str]) -> list[str]:
+    return sorted({clause for text in texts for clause in text.split("; ") if clause})
+
+
 def _warnings(analysis: Analysis, missing: int) -> list[str]:
     results = analysis.results
     if results.empty:
@@ -119,9 +123,8 @@ def _warnings(analysis: Analysis, missing: int) -> list[str]:
     found = []
     if counts := [f"{number:,} {what}" for what, number in lost.items() if number]:
         found.append(f"Runs without a result: {listing(counts)}. The answers rest on the others.")
-    unpaid = {s.unaccounted for scope in analysis.scopes for s in scope.settings if s.budget and s.unaccounted}
-    if unpaid:
-        found.append(f"Epsilon does not cover everything here. Unaccounted: {'; '.join(sorted(unpaid)).rstrip('.')}.")
+    if unpaid := _clauses(s.unaccounted for scope in analysis.scopes for s in scope.settings if s.budget):
+        found.append(f"Epsilon does not cover everything here. Unaccounted: {'; '.join(unpaid).rstrip('.')}.")
     return found
 
 
@@ -140,7 +143,7 @@ def _page(analysis: Analysis, images: dict[str, str], missing: int, notices: lis
         "images": images,
         "warnings": _warnings(analysis, missing),
         "contents": {scope.label: _contents(scope) for scope in analysis.scopes},
-        "undefined": sorted(set(reasons) - {""}),
+        "undefined": _clauses(set(reasons)),
         "notices": notices,
         "commands": commands,
         "version": version("dpfair"),

@@ -73,6 +73,12 @@ class Panel:
         """The private optimizer that stands for privacy: DPSGD where the study has it."""
         return next((optimizer for optimizer in self.private if self.tuned(optimizer)), None)
 
+    @property
+    def clips(self) -> tuple[str, ...]:
+        """The worst clip is a case of its own only where there was a choice of clips."""
+        several = any(len(pool) > 1 for recipes in self.recipes.values() for pool in recipes.values())
+        return CLIPS if several else CLIPS[:1]
+
     def tuned(self, optimizer: str | None = None, score: str = "accuracy") -> Setting | None:
         """An optimizer's best setting. Without an optimizer, the best that is not private."""
         if (optimizer, score) not in self._tuned:
@@ -108,6 +114,11 @@ class Panel:
     def champions(self) -> list[Setting]:
         """Each optimizer's most accurate setting, the non-private one first."""
         return [setting for optimizer in (None, *self.private) if (setting := self.tuned(optimizer))]
+
+
+def champions_of(panels: Iterable[Panel]) -> list[Setting]:
+    """Panels share their non-private settings, which are listed once."""
+    return list(dict.fromkeys(setting for panel in panels for setting in panel.champions()))
 
 
 def _mitigation(setting: Setting) -> str:

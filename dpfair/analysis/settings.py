@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dpfair.analysis.names import DATASETS, METRICS, optimizer_name
+from dpfair.analysis.names import DATASETS, METRICS, MITIGATIONS, optimizer_name
 from dpfair.errors import UserError
 
 SPLITS = ("validation", "test")
@@ -92,7 +92,8 @@ class Setting:
         if self.fairness == "none":
             return name
         metric = self.config.get("fairness.metric")
-        return f"{name} + {self.fairness}" + (f" ({metric})" if metric else "")
+        name += f" + {MITIGATIONS.get(self.fairness, self.fairness)}"
+        return f"{name} ({metric.replace('_', ' ')})" if metric else name
 
     def describe(self) -> str:
         """The hyperparameters that set it apart from the scope's other settings."""

@@ -55,7 +55,7 @@ def pooled_t(first: Summary, second: Summary) -> tuple[float, int, float]:
     return t, freedom, float(2 * stdtr(freedom, -abs(t)))
 
 
-def corrected(differences: np.ndarray, ratio: float, rows: float = np.nan, margin: float = MARGIN) -> Difference:
+def corrected(differences: np.ndarray, ratio: float, rows: float = np.nan) -> Difference:
     """Nadeau and Bengio's test of paired differences, and two one-sided tests of equivalence.
 
     `ratio` is validation rows over training rows. Pass `rows` for a share of that many test rows: two models whose
@@ -66,12 +66,14 @@ def corrected(differences: np.ndarray, ratio: float, rows: float = np.nan, margi
     mean = float(differences.mean()) if pairs else np.nan
     if pairs < 2 or np.isnan(mean):
         return Difference(mean, np.nan, np.nan, np.nan)
-    variance = differences.var(ddof=1) * (1 / pairs + ratio)
-    if rows > 0:
-        variance += max(abs(mean) * (1 - abs(mean)), 0) / rows
-    error = float(np.sqrt(variance))
-    p_different = 2 * stdtr(pairs - 1, -abs(_t(mean, error)))
-    p_similar = stdtr(pairs - 1, _t(abs(mean) - margin, error))
+    estimated = differences.var(ddof=1) * (1 / pairs + ratio)
+    known = max(abs(mean) * (1 - abs(mean)), 0) / rows if rows > 0 else 0
+    error, freedom = float(np.sqrt(estimated + known)), pairs - 1.0
+    # Satterthwaite's degrees of freedom. Two pairs agree by luck so often that it would double the false alarms.
+    if pairs > 2:
+        freedom *= (1 + known / max(estimated, _ROUNDING**2)) ** 2
+    p_different = 2 * stdtr(freedom, -abs(_t(mean, error)))
+    p_similar = stdtr(freedom, _t(abs(mean) - MARGIN, error))
     return Difference(mean, error, float(p_different), float(p_similar))
 
 

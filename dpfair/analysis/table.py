@@ -21,6 +21,7 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "[": "{[}", "]": "{]}", "*": "{*}"}
 )
 _ROWS_ON_A_PAGE = 45
+_CONTEXT = ("Dataset", "Budget")
 
 
 def records(frame: pd.DataFrame) -> Iterator[Any]:
@@ -35,6 +36,11 @@ def plain(text: str) -> str:
 
 def markdown(text: str) -> str:
     return html.escape(_MARKDOWN.sub(r"\\\g<0>", plain(text)), quote=False)
+
+
+def markdown_grid(header: list[str], cells: list[list[str]]) -> str:
+    top, *body = ("| " + " | ".join(map(markdown, row)) + " |" for row in [header, *cells])
+    return "\n".join([top, "|" + "---|" * len(header), *body])
 
 
 def latex(text: str) -> str:
@@ -73,27 +79,45 @@ class Table:
         return [cls(name, title, caption, pd.DataFrame(rows, dtype=object))] if rows else []
 
     @cached_property
+    def _shared(self) -> dict[str, str]:
+        """The context that all rows share. A reader sees it once, in the caption; the CSV file keeps its columns."""
+        columns = (self.frame[name] for name in _CONTEXT if name in self.frame)
+        return {str(column.name): column.iloc[0] for column in columns if column.nunique(dropna=False) == 1}
+
+    @property
+    def note(self) -> str:
+        return " ".join([self.caption, *(f"{name}: {value}." for name, value in self._shared.items())])
+
+    @cached_property
     def cells(self) -> list[list[str]]:
-        return [[shown(value) for value in row] for row in self.frame.to_numpy(dtype=object)]
+        return [[shown(value) for value in row] for row in self.frame[self.header].to_numpy(dtype=object)]
 
     @property
     def header(self) -> list[str]:
-        return [str(column) for column in self.frame.columns]
+        return [column for column in self.frame.columns if column not in self._shared]
 
     def to_markdown(self) -> str:
-        header, *body = ("| " + " | ".join(map(markdown, row)) + " |" for row in [self.header, *self.cells])
-        rule = "|" + "---|" * len(self.header)
-        return "\n".join([f"## {markdown(self.title)}", "", markdown(self.caption), "", header, rule, *body, ""])
+        return f"## {markdown(self.title)}\n\n{markdown(self.note)}\n\n{markdown_grid(self.header, self.cells)}\n"
 
     def to_latex(self) -> str:
         header, *body = (" & ".join(map(latex, row)) + r" \\" for row in [self.header, *self.cells])
         columns = "{" + "l" * len(self.header) + "}"
         title = re.sub(r"^Table \d+\. ", "", self.title)  # LaTeX numbers its own tables
-        caption = rf"\caption{{{latex(title)}. {latex(self.caption)}}}"
+        caption = rf"\caption{{{latex(title)}{'' if title.endswith('?') else '.'} {latex(self.note)}}}"
         top = [r"\toprule", header, r"\midrule"]
         if len(body) > _ROWS_ON_A_PAGE:
-            lines = [r"% \usepackage{booktabs,longtable}", rf"{{\tiny\begin{{longtable}}{columns}", caption + r" \\"]
-            lines += [*top, r"\endfirsthead", *top, r"\endhead", *body, r"\bottomrule", r"\end{longtable}}"]
+            lines = [r"% \usepackage{booktabs,longtable,lscape}", r"\begin{landscape}\tiny\setlength{\tabcolsep}{2pt}"]
+            lines += [rf"\begin{{longtable}}{columns}", caption + r" \\"]
+            lines += [
+                *top,
+                r"\endfirsthead",
+                *top,
+                r"\endhead",
+                *body,
+                r"\bottomrule",
+                r"\end{longtable}",
+                r"\end{landscape}",
+            ]
         else:
             lines = [r"% \usepackage{booktabs,graphicx}", r"\begin{table}", r"\centering", caption]
             lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
@@ -108,5 +132,5 @@ class Table:
     def _repr_html_(self) -> str:
         body = pd.DataFrame(self.cells, columns=self.header).to_html(index=False)
         # A notebook typesets text between dollar signs unless it has these classes.
-        text = f"<h4>{html.escape(self.title)}</h4><p>{html.escape(self.caption)}</p>{body}"
+        text = f"<h4>{html.escape(self.title)}</h4><p>{html.escape(self.note)}</p>{body}"
         return f'<div class="tex2jax_ignore mathjax_ignore">{text}</div>'

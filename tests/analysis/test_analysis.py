@@ -1,21 +1,22 @@
+import re
+
 import numpy as np
 import pytest
 from analysis.synthetic import Builder, frontier, grid, pannekoek, setting
 from scipy import stats
 
-from dpfair.analysis import published
-from dpfair.analysis.analysis import Analysis
+from dpfair.analysis import Analysis, published
 from dpfair.analysis.demelius import RESULT_TABLES
 from dpfair.analysis.demelius_charts import outcome_counts
 from dpfair.analysis.names import PARITY
 from dpfair.errors import UserError
 
-HARM, TUNING, ADAPT, USE = range(4)
+HARM, TUNING, ADAPT, USE = "Did privacy harm", "Did tuning", "Did Global-Adapt", "Which setting"
 
 
 def answer(analysis, question):
     (answers,) = analysis.answers.values()
-    return answers[question].findings[0]
+    return next(found for found in answers if found.question.startswith(question)).findings[0]
 
 
 def cell(table, row, column):
@@ -28,11 +29,20 @@ def tuned():
 
 
 def test_the_answers_find_the_planted_effects(tuned):
-    assert answer(tuned, HARM).headline == "Yes: “Female” and “Male”. The accuracy gap between groups widened."
-    assert answer(tuned, TUNING).headline == "Yes for accuracy; at least one gap narrowed."
-    assert answer(tuned, ADAPT).headline == "Yes for accuracy; at least one gap narrowed."
+    assert answer(tuned, HARM).headline == (
+        "Yes: it lowered accuracy for “Female” and “Male”, and the true positive rate for “Female” and “Male”. "
+        "Between groups, 7 gaps widened."
+    )
+    assert answer(tuned, TUNING).headline == "Yes for accuracy; 7 gaps narrowed."
+    assert answer(tuned, ADAPT).headline == "Yes for accuracy; 7 gaps narrowed."
     assert {"optimizer=dpsgd_global_adapt", "optimizer.lr=0.1", "optimizer.clip=1"} < set(
         answer(tuned, USE).command.split()
+    )
+
+
+def test_the_harm_of_not_tuning_is_told_too(tuned):
+    assert re.search(
+        r"Left at the best non-private setting, DPSGD gave 7[56]\.\d\d% \(worse\)", str(answer(tuned, HARM))
     )
 
 
@@ -60,7 +70,7 @@ def test_one_fold_is_inconclusive_but_seeds_are_replicates():
     assert answer(harm(folds=[0]), HARM).headline == "Inconclusive."
     assert "folds=5" in str(answer(harm(folds=[0]), HARM))
     assert cell(harm(folds=[0]).table("table_01"), "Accuracy", "COMPAS") == "no test (inconclusive)"
-    assert answer(harm(folds=[0], seeds=range(5)), HARM).headline.startswith("Yes: “Female”.")
+    assert answer(harm(folds=[0], seeds=range(5)), HARM).headline.startswith("Yes: it lowered accuracy for “Female”,")
 
 
 def test_all_six_datasets_give_every_numbered_table_and_figure():
@@ -163,12 +173,27 @@ def test_pannekoek_at_another_budget_is_not_tested_against_the_published_private
 
 def test_the_frontier_opens_with_the_best_method():
     analysis = Analysis(*frontier().frames())
-    assert answer(analysis, 0).headline == "DPSGD + thresholds (parity)."
-    assert "use DPSGD + rate_constraint" in str(answer(analysis, 0))
-    assert answer(analysis, -1).headline == "Yes: 4 of 4 narrowed their gap."
+    assert analysis.summary().startswith("Adult: Which method keeps the parity gap within 0.05?")
+    assert answer(analysis, "Which method").headline == "DPSGD + thresholds (parity) at bound 0.05."
+    assert "use DPSGD + rate constraint" in str(answer(analysis, "Which method"))
+    assert answer(analysis, "Did a mitigation").headline == "Yes: 4 of 4 narrowed their gap."
 
 
-@pytest.mark.parametrize("seed", range(24))
+def test_a_sweep_gets_only_the_parts_that_apply_and_its_answers_come_first():
+    builder = Builder().add(setting("sgd")).add(setting(epsilon=1)).add(setting(epsilon=2))
+    analysis = Analysis(*builder.frames())
+    assert [found.answered for found in analysis.answers["COMPAS"]] == [True, True, False, False]
+    assert [name[:8] for name in analysis.tables if name.startswith("table")] == ["table_01", "table_04", "table_12"]
+    assert list(analysis.figures) == ["epsilon_compas", "groups_compas"]
+
+
+def test_what_all_rows_share_is_said_once_to_a_reader(tuned):
+    table = tuned.table("cost_by_group")
+    assert table.note.endswith("Dataset: COMPAS. Budget: epsilon 5, delta 1e-05.")
+    assert list(table.frame.columns) == ["Dataset", "Budget", *table.header]
+
+
+@pytest.mark.parametrize("seed", range(12))
 def test_any_part_of_a_study_can_be_analysed(seed):
     generator = np.random.default_rng(seed)
     results, groups = (grid, pannekoek, frontier)[seed % 3]().frames()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from analysis.synthetic import Builder, frontier, setting
 
-from dpfair.analysis.analysis import Analysis
+from dpfair.analysis import Analysis
 from dpfair.analysis.frontier import best_for, pareto
 from dpfair.analysis.settings import scopes_of
 from dpfair.errors import UserError

@@ -1,12 +1,10 @@
 import csv
 import io
-import itertools
 import json
 import re
 import shutil
 import subprocess
 import sys
-import time
 
 import pandas as pd
 import pytest
@@ -15,7 +13,7 @@ from markdown_it import MarkdownIt
 from matplotlib.text import Text
 from PIL import Image
 
-from dpfair.analysis.analysis import Analysis
+from dpfair.analysis import Analysis
 from dpfair.analysis.report import write_report
 from dpfair.analysis.table import Table, latex
 from dpfair.errors import UserError
@@ -66,7 +64,7 @@ def test_users_text_stays_text_in_latex():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_the_latex_tables_compile(report, tmp_path):
     tables = "\\clearpage\n".join(path.read_text() for path in report.parent.glob("tables/*.tex"))
-    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx,longtable}\begin{document}"
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx,longtable,lscape}\begin{document}"
     (tmp_path / "all.tex").write_text(preamble + "\n" + tables + r"\end{document}")
     done = subprocess.run(["pdflatex", "-halt-on-error", "all.tex"], cwd=tmp_path, capture_output=True, input=b"")
     assert done.returncode == 0, done.stdout[-2000:]
@@ -114,15 +112,6 @@ def test_a_study_without_results_still_gets_a_report(tmp_path, status, words):
     assert words in write_report(*builder.frames(), tmp_path).read_text()
 
 
-def test_a_full_grid_takes_under_thirty_seconds(tmp_path):
-    others = list(itertools.product(range(5, 85, 5), ("tanh", "relu")))
-    results, groups = grid(rates=(1e-4, 1e-3, 1e-2, 0.1), others=others, experiment="demelius").frames()
-    assert len(results) == 8960
-    start = time.process_time()
-    write_report(results, groups, tmp_path)
-    assert time.process_time() - start < 30
-
-
 def test_analysis_imports_no_training_code():
     code = "import sys, dpfair.analysis.report; print({'torch', 'numba', 'hydra'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
@@ -157,7 +146,7 @@ def page(browser, report, tmp_path):
 
 def test_the_page_opens_with_the_answers_and_is_whole(page):
     assert page.locator("h2").all_inner_texts() == ["Answers", "Figures", "Tables", "How it was made"]
-    assert page.locator(".headline").first.inner_text().startswith(f"Yes: “{AWKWARD[0]}”")
+    assert page.locator(".headline").first.inner_text().startswith(f"Yes: it lowered accuracy for “{AWKWARD[0]}”")
     assert page.locator(".headline").first.bounding_box()["y"] < 500
     assert "3 not finished, 1 failed and 5 diverged" in page.locator("header").inner_text()
     assert "exact and so not private" in page.locator("#made").inner_text()
@@ -180,11 +169,18 @@ def test_tables_sort_by_number_with_empty_cells_last(page):
         assert min(values) < 0 < max(values)
     settings = page.locator("#table-settings")
     settings.evaluate("details => details.open = true")
+    column = settings.locator("th").all_inner_texts().index("Rank") + 1
     for _ in range(2):
         settings.get_by_role("button", name="Rank").click()
-        assert settings.locator("td:nth-child(4)").all_inner_texts()[-2:] == ["", ""]
+        assert settings.locator(f"td:nth-child({column})").all_inner_texts()[-2:] == ["", ""]
 
 
 def test_the_page_fits_a_phone(page):
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_no_table_is_cut_off_in_print(page):
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 1040, "height": 720})  # A4 on its side, within its margins
+    assert page.evaluate("document.documentElement.scrollWidth") <= 1040

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from analysis.synthetic import Builder, grid, setting
 
-from dpfair.analysis.analysis import Analysis
+from dpfair.analysis import Analysis
 from dpfair.analysis.questions import Findings
 from dpfair.analysis.selection import panels_of
 from dpfair.analysis.settings import scopes_of

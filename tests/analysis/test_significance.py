@@ -85,6 +85,18 @@ def test_one_row_in_a_tiny_group_is_no_evidence_however_steady():
     assert verdicts([corrected(one_row_in_ten, 1 / 4, rows=10_000)])[0][0] == "worse"
 
 
+@pytest.mark.parametrize("pairs", [2, 3, 5])
+@pytest.mark.parametrize("deviation", [0.003, 0.03])
+def test_chance_alone_is_called_a_difference_at_most_one_time_in_twenty(pairs, deviation):
+    samples = np.random.default_rng(0).normal(0, deviation, (4000, pairs))
+    alarms = sum(corrected(sample, 1 / 4, rows=15_000).p_different < 0.05 for sample in samples)
+    assert stats.binomtest(alarms, len(samples), 0.05, alternative="greater").pvalue > 0.01
+
+
+def test_three_steady_seeds_show_a_large_change():
+    assert corrected(np.array([0.118, 0.121, 0.124]), 1 / 4, rows=2000).p_different < 1e-4
+
+
 def test_adjustment_skips_tests_that_could_not_be_made():
     np.testing.assert_allclose(adjusted([0.01, np.nan, 0.02, 0.04, 0.3]), [0.04, np.nan, 0.04, 0.16 / 3, 0.3])
 
