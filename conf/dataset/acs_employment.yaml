@@ -4,6 +4,7 @@ target: ESR
 positive: employed
 groups: [DEYE]
 group_features: false
+smoothing: 0.0
 state: VA
 year: 2018
 path: null

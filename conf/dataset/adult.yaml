@@ -4,4 +4,5 @@ target: income
 positive: ">50K"
 groups: [sex]
 group_features: false
+smoothing: 0.0
 split: demelius

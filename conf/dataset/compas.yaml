@@ -4,3 +4,4 @@ target: is_recid
 positive: "1"
 groups: [sex]
 group_features: false
+smoothing: 0.0

@@ -4,3 +4,4 @@ target: pass_bar
 positive: Passed
 groups: [sex]
 group_features: false
+smoothing: 0.0

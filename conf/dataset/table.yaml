@@ -7,6 +7,7 @@ person: null
 ignore: []
 bands: null
 group_features: false
+smoothing: 0.0
 schema: null
 encoding_share: 0.15
 sheet: null

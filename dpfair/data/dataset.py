@@ -7,12 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from dpfair.config import Choice
-from dpfair.data.encoding import Encoding
+from dpfair.data.encoding import Categories, Encoding
 from dpfair.data.features import Features
 from dpfair.errors import UserError
 from dpfair.privacy.budget import Privacy, Query
 
 NO_GROUP = -1
+MAX_GROUPS = 1_000
+
+
+def check_group_count(count: int) -> None:
+    if count > MAX_GROUPS:
+        raise UserError(f"dataset.groups makes {count:,} groups, and the limit is {MAX_GROUPS:,}. Name fewer columns.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +42,14 @@ class Data:
 
 
 @dataclass(frozen=True, eq=False)
+class Truth:
+    """The labels and groups to judge a run on, where those that it trains on are only what it could learn."""
+
+    data: Data
+    classes: np.ndarray  # the place of each of the run's classes among these
+
+
+@dataclass(frozen=True, eq=False)
 class Fold:
     """The row numbers of one train, validation and test split."""
 
@@ -45,6 +59,17 @@ class Fold:
     test: np.ndarray
     queries: tuple[Query, ...] = ()  # what learning the encoding cost
     notices: tuple[str, ...] = ()
+    truth: Truth | None = None
+
+    def judged(
+        self, rows: np.ndarray, probabilities: np.ndarray, predictions: np.ndarray
+    ) -> tuple[Data, np.ndarray, np.ndarray, np.ndarray]:
+        """The data to take metrics on, then the three arguments in its terms."""
+        if self.truth is None:
+            return self.data, rows, probabilities, predictions
+        widened = np.zeros((len(rows), len(self.truth.data.class_names)), probabilities.dtype)
+        widened[:, self.truth.classes] = probabilities
+        return self.truth.data, rows, widened, self.truth.classes[predictions]
 
 
 @dataclass(frozen=True)
@@ -74,8 +99,8 @@ class Dataset(Choice):
         """What, if anything, this encoding reads from the rows without paying for it."""
         return None
 
-    def whole(self, data_dir: Path | None) -> tuple[Data, Encoding, tuple[str, ...]]:
-        """All rows for a release, with their public encoding and the names of the group columns."""
+    def whole(self, data_dir: Path | None) -> tuple[Data, Encoding, tuple[Categories, ...]]:
+        """All rows for a release, their public encoding, and the columns whose combinations are their groups."""
         raise UserError(
             f"dataset={self.name} has no public schema to release with. Use dataset=table for your own file."
         )

@@ -55,7 +55,12 @@ class Categories(Config):
         return np.where(found < 0, self.other, found)
 
 
-class Encoding(Config):
+class Smoothing(Config):
+    smoothing: float = Field(0.0, ge=0, le=1)
+    """What a number gives to the two steps beside its own, which gets 1. About 0.5 helps where the noise is large."""
+
+
+class Encoding(Smoothing):
     """The input columns of a model, in order."""
 
     columns: tuple[Annotated[Steps | Categories, Field(discriminator="kind")], ...]
@@ -66,9 +71,17 @@ class Encoding(Config):
 
     def features(self, codes: Sequence[np.ndarray]) -> SparseRows:
         """Turn each column's `codes` into model inputs."""
-        columns = np.empty((len(codes[0]), len(self.columns)), np.int32)
-        start = 0
-        for slot, (column, code) in enumerate(zip(self.columns, codes, strict=True)):
-            columns[:, slot] = code + start
+        smoothed = [self.smoothing > 0 and isinstance(column, Steps) for column in self.columns]
+        columns = np.empty((len(codes[0]), len(self.columns) + 2 * sum(smoothed)), np.int32)
+        values = np.ones(columns.shape, np.float32)
+        start = slot = 0
+        for column, code, smooth in zip(self.columns, codes, smoothed, strict=True):
+            for shift in (0, -1, 1) if smooth else (0,):
+                columns[:, slot] = code + start
+                if shift:  # a missing number has no neighbours, and nor is it the last step's
+                    exists = (code != column.other) & (code + shift >= 0) & (code + shift < column.other)
+                    columns[:, slot] += shift * exists
+                    values[:, slot] = self.smoothing * exists
+                slot += 1
             start += column.other + 1
-        return SparseRows(columns, np.ones(columns.shape, np.float32), np.zeros(self.width, np.float32))
+        return SparseRows(columns, values, np.zeros(self.width, np.float32))

@@ -1,8 +1,10 @@
 """Make a release: train on all rows with secret randomness, and write only what the ledger covers."""
 
+import shlex
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 import pandas as pd
@@ -16,14 +18,16 @@ from dpfair.privacy.randomness import SECURE
 from dpfair.publish import folder as layout
 from dpfair.publish.card import WEAK_MODEL, Provenance, write_card
 from dpfair.publish.figures import Figures
-from dpfair.publish.material import gather
+from dpfair.publish.material import Material, gather
 from dpfair.publish.model import Release, load_release
 from dpfair.runs.fit import fit
 from dpfair.runs.run import Run
-from dpfair.sweep.compose import Composed, Composer
+from dpfair.sweep.compose import Composed, compose_runs
 
 CARD_SHARE = 0.02
 _STUDY_KEYS = ("seed", "fold", "folds", "workers", "compare", "report")
+
+Folder = str | PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -33,10 +37,12 @@ class Published:
 
 
 def make_release(
-    overrides: Sequence[str], data: pd.DataFrame | None = None, *, config_dirs: Sequence[str | Path] = ()
+    overrides: str | Sequence[str] = (), *, data: pd.DataFrame | None = None, config_dir: Folder | Sequence[Folder] = ()
 ) -> Release:
-    """Do what `python -m dpfair.release` does, on `data` if that is given. Notices go to standard error."""
-    return publish(overrides, data, config_dirs, lambda notice: print(notice, file=sys.stderr)).release
+    """Do what `python -m dpfair.release` does. It takes `dpfair.run`'s arguments. Notices go to standard error."""
+    words = shlex.split(overrides) if isinstance(overrides, str) else overrides
+    folders = [config_dir] if isinstance(config_dir, str | PathLike) else config_dir
+    return publish(words, data, list(map(Path, folders)), lambda notice: print(notice, file=sys.stderr)).release
 
 
 def publish(
@@ -46,8 +52,6 @@ def publish(
     tell: Callable[[str], None],
     progress: Callable[[float], None] | None = None,
 ) -> Published:
-    if isinstance(overrides, str):
-        raise UserError(f"Give the overrides as a list, such as {overrides.split()}.")
     if frame is not None:
         overrides = ["dataset=table", "dataset.path=table", *overrides]
     composed = _one_setting(overrides, config_dirs, tell)
@@ -57,18 +61,17 @@ def publish(
     # The models of a table are small, and one of them trains no faster on a GPU.
     device = "cpu" if composed.device == "auto" else composed.device
     with layout.new_folder(out) as draft:
-        files, figures = _train(run, frame, device, tell, progress)
+        material = gather(run, frame, "privacy.delta" not in composed.typed_keys, tell)
+        files, figures = _train(run, material, device, tell, progress)
         layout.write_files(draft, files)
     return Published(load_release(out), figures)
 
 
 def _one_setting(overrides: Sequence[str], config_dirs: Sequence[str | Path], tell: Callable[[str], None]) -> Composed:
-    composed = Composer(overrides, config_dirs).compose(multirun=True)
+    composed = compose_runs(overrides, config_dirs)
     run = composed.runs[0]
-    if (
-        len({(other.dataset, other.model, other.optimizer, other.privacy, other.fairness) for other in composed.runs})
-        > 1
-    ):
+    settings = {(other.dataset, other.model, other.optimizer, other.privacy, other.fairness) for other in composed.runs}
+    if len(settings) > 1:
         raise UserError("This is a sweep, but a release is one model. Give one value for each key, and no experiment.")
     if composed.options.dry_run or composed.slurm:
         raise UserError("A release trains at once on this machine. Leave out dry_run and hydra/launcher.")
@@ -85,25 +88,25 @@ def _one_setting(overrides: Sequence[str], config_dirs: Sequence[str | Path], te
 
 def _train(
     run: Run,
-    frame: pd.DataFrame | None,
+    material: Material,
     device: str,
     tell: Callable[[str], None],
     progress: Callable[[float], None] | None,
 ) -> tuple[dict[str, bytes], Figures]:
-    assert run.privacy is not None
-    material = gather(run.dataset, frame, run.data_dir, run.privacy, tell)
-    data, card_query = material.data, run.privacy.query("model card", CARD_SHARE)
-    for notice in material.notices:
+    data, census, privacy = material.data, material.census, material.census.privacy
+    card_query = privacy.query("model card", CARD_SHARE)
+    notices = (*census.notices, *material.notices)
+    for notice in notices:
         tell(notice)
     fitted = fit(
         model=run.model,
         optimizer=run.optimizer,
-        privacy=run.privacy,
+        privacy=privacy,
         fairness=run.fairness,
         data=data,
         train=material.rows,
-        persons=material.people,
-        queries=(*material.queries, card_query),
+        persons=census.people,
+        queries=(census.query, *material.queries, card_query),
         randomness=SECURE,
         device=device,
         progress=progress,
@@ -116,12 +119,12 @@ def _train(
     for notice in (*fitted.notices, *([] if figures.beats_baseline else [WEAK_MODEL])):
         tell(notice)
     provenance = Provenance(
-        choices={"model": run.model, "optimizer": run.optimizer, "privacy": run.privacy, "fairness": run.fairness},
-        people=material.people,
-        people_noise=material.queries[0].noise_multiplier,
+        choices={"model": run.model, "optimizer": run.optimizer, "privacy": privacy, "fairness": run.fairness},
+        people=census.people,
+        people_noise=census.query.noise_multiplier,
         per_person=data.persons is not None,
         declared=material.declared,
-        notices=material.notices,
+        notices=notices,
     )
     unit = "person" if provenance.per_person else "row"
     files = {

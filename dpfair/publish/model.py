@@ -3,8 +3,7 @@
 import json
 import re
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -17,10 +16,10 @@ from pydantic import ValidationError
 
 from dpfair.data.dataset import NO_GROUP
 from dpfair.data.table.cells import DateOrder, keys_of
-from dpfair.data.table.encoding import Column, TableEncoding
+from dpfair.data.table.encoding import TableEncoding
 from dpfair.data.table.files import Dialect, Source
 from dpfair.data.table.frames import cell_text
-from dpfair.data.table.rows import unclear_dates
+from dpfair.data.table.misfits import Misfits
 from dpfair.data.table.sheet import Sheet, read_batches
 from dpfair.engine.predict import probabilities
 from dpfair.errors import UserError
@@ -103,18 +102,26 @@ class Release:
         decide: bool = True,
     ) -> Iterator[Scored]:
         """Score a table in batches. `keep` names further columns to read; `option` prefixes the dialect's keys."""
-        watch = _Watch(self.encoding, dialect.dates)
-        by_group = decide and self.decision.needs_group
+        encoding, misfits, rows, ungrouped = self.encoding, Misfits(self.encoding), 0, 0
+        orders = dict.fromkeys(encoding.date_orders, dialect.dates) if dialect.dates else {}
         decision = self.decision if decide else Decision()
         for sheet in read_batches(source, [*self._needed(decide), *keep], dialect, option):
-            orders = watch.date_orders(sheet)
-            codes = self.encoding.input_codes(sheet, orders)
-            groups = self.encoding.groups.codes(sheet, orders) if by_group else None
-            watch.note(sheet, codes, groups)
-            chances = probabilities(self.network, self.weights, self.encoding.encoding.features(codes))
+            orders = _date_orders(sheet, encoding.date_orders) | orders
+            codes = encoding.input_codes(sheet, orders)
+            misfits.note(sheet, codes, orders)
+            misfits.refuse_unreadable()
+            groups = encoding.groups.codes(sheet, orders) if decision.needs_group else None
+            rows += sheet.rows
+            ungrouped += 0 if groups is None else int((groups == NO_GROUP).sum())
+            chances = probabilities(self.network, self.weights, encoding.encoding.features(codes))
             yield Scored(sheet, chances, decision.predict(chances, groups))
-        for notice in (*sheet.notices, *watch.notices(option)):
+        for notice in (*sheet.notices, *misfits.notices(option)):
             notify(notice)
+        if ungrouped:
+            notify(
+                f"In {ungrouped:,} of {rows:,} rows, the group is blank or not one of the release's. "
+                "They get the threshold for rows without a group."
+            )
 
     def _needed(self, decide: bool) -> list[str]:
         groups = self.encoding.groups.columns if decide and self.decision.needs_group else ()
@@ -177,50 +184,7 @@ def _typed(labels: Sequence[str]) -> np.ndarray:
     return np.array(labels, object)
 
 
-class _Watch:
-    """Notes, batch by batch, where a new table is not written like the one that the model learnt from."""
-
-    def __init__(self, encoding: TableEncoding, order: DateOrder | None) -> None:
-        self.inputs = encoding.inputs
-        self.dates = {column.name: column for column in (*encoding.groups.columns, *self.inputs) if column.dates}
-        self.orders: dict[str, DateOrder] = dict.fromkeys(self.dates, order) if order else {}
-        self.rows = self.ungrouped = 0
-        self.unknown: Counter[str] = Counter()
-        self.unclear: Counter[str] = Counter()
-
-    def date_orders(self, sheet: Sheet) -> dict[str, DateOrder]:
-        """The order that this table's own dates show. Where they show none, the release's is used."""
-        for name, column in self.dates.items():
-            if name in self.orders or name not in sheet:
-                continue
-            cells = sheet[name]
-            if lean := cells.order_votes[cells.index].sum():
-                self.orders[name] = "day_first" if lean > 0 else "month_first"
-            elif column.order is None:
-                self.unclear[name] += int(cells.either_order[cells.index].sum())
-        return self.orders
-
-    def note(self, sheet: Sheet, codes: Sequence[np.ndarray], groups: np.ndarray | None) -> None:
-        self.rows += sheet.rows
-        self.ungrouped += 0 if groups is None else int((groups == NO_GROUP).sum())
-        unknown: dict[str, np.ndarray] = {}
-        column: Column
-        for column, code in zip(self.inputs, codes, strict=True):
-            cells = sheet[column.name]
-            unknown[column.name] = unknown.get(column.name, ~cells.blank[cells.index]) & (code == column.levels.other)
-        self.unknown.update({name: int(mask.sum()) for name, mask in unknown.items()})
-
-    def notices(self, option: str) -> Iterator[str]:
-        yield from (unclear_dates(name, count, option) for name, count in self.unclear.items() if count)
-        for name, count in self.unknown.items():
-            is_numeric = all(column.levels.kind == "steps" for column in self.inputs if column.name == name)
-            if count and is_numeric:
-                kind = "date" if name in self.dates else "number"
-                yield f"Column {name!r} holds no {kind} in {count:,} of {self.rows:,} rows. Those count as missing."
-            elif count > self.rows / 2:
-                yield f"In {count:,} of {self.rows:,} rows, column {name!r} holds a value that the model does not know."
-        if self.ungrouped:
-            yield (
-                f"In {self.ungrouped:,} of {self.rows:,} rows the group is blank or not one of the release's. "
-                "They get the threshold for rows without a group."
-            )
+def _date_orders(sheet: Sheet, names: Iterable[str]) -> dict[str, DateOrder]:
+    """The order that a new table's own dates show. Where they show none, the release's is used."""
+    leans = {name: sheet[name].order_votes[sheet[name].index].sum() for name in names if name in sheet}
+    return {name: "day_first" if lean > 0 else "month_first" for name, lean in leans.items() if lean}

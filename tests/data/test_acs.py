@@ -72,8 +72,8 @@ def test_a_release_gets_the_files_own_columns_and_codes(builtin, tmp_path):
     frame = survey(2021)
     frame.to_csv(tmp_path / "a.csv", index=False)
     data, encoding, columns = builtin("acs_employment", path=str(tmp_path / "a.csv"), groups="sex").whole(None)
-    assert columns == ("SEX",)
-    assert np.array(data.group_names)[data.groups].tolist() == frame["SEX"].tolist()
+    assert [column.name for column in columns] == ["SEX"]
+    assert np.array(columns[0].values)[data.groups].tolist() == frame["SEX"].tolist()
     cells = [frame[c.name].replace("", "nan").to_numpy() for c in encoding.columns]
     again = encoding.features([column.codes(text) for column, text in zip(encoding.columns, cells, strict=True)])
     np.testing.assert_array_equal(again.columns, data.features.columns)

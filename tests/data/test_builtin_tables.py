@@ -15,7 +15,7 @@ from dpfair.data.builtin import adult as adult_module
 from dpfair.data.builtin import tabular
 from dpfair.data.builtin.sources import PACKAGED
 from dpfair.data.dataset import NO_GROUP, FoldRequest
-from dpfair.data.encoding import Categories
+from dpfair.data.encoding import Categories, Encoding, Steps
 from dpfair.errors import UserError
 
 
@@ -134,7 +134,7 @@ def test_our_encoding_is_the_schema_applied_to_the_source_columns(builtin, adult
             steps = pd.cut(cells, [-np.inf, *column.edges, np.inf], right=False)
             blocks += [pd.get_dummies(steps), cells.isna()]
     np.testing.assert_array_equal(data.features.dense(), np.column_stack(blocks))
-    assert group_columns == ("sex",)
+    assert [column.name for column in group_columns] == ["sex"]
     assert {column.name for column in encoding.columns}.isdisjoint({"sex", "income", "fnlwgt"})
 
 
@@ -146,9 +146,9 @@ def test_compas_schema_names_real_categories_and_no_label(builtin, compas):
 
 def test_groups_intersect_and_leave_the_inputs(builtin, compas):
     data, encoding, columns = builtin("compas", groups=["Sex", "race", "sex"]).whole(None)
-    assert columns == ("sex", "race")
+    assert [column.name for column in columns] == ["sex", "race"]
     assert names(data.groups, data.group_names) == (compas["sex"] + ", " + compas["race"]).tolist()
-    assert {column.name for column in encoding.columns}.isdisjoint(columns)
+    assert {column.name for column in encoding.columns}.isdisjoint({"sex", "race"})
     assert not data.groups_are_features
     data, encoding, _ = builtin("compas", groups="race", group_features=True).whole(None)
     assert "race" in {column.name for column in encoding.columns}
@@ -191,14 +191,30 @@ def test_too_many_groups_are_refused(builtin):
         builtin("adult", groups=["education", "occupation", "relationship", "race"]).fingerprint(None)
 
 
-def test_paper_encodings_are_unaccounted_and_cannot_be_released(builtin):
+def test_paper_encodings_are_unaccounted_and_fix_their_inputs(builtin):
     assert builtin("compas").unaccounted is None
     paper = builtin("compas", encoding="demelius")
     assert paper.unaccounted
-    assert paper == builtin("compas", encoding="demelius", group_features=True)
+    assert paper == builtin("compas", encoding="demelius", group_features=True, smoothing=0.5)
     assert paper.fold(request()).data.groups_are_features
-    with pytest.raises(UserError, match="encoding=default"):
-        paper.whole(None)
+
+
+def test_smoothing_sets_the_steps_beside_a_number_and_nothing_else(builtin):
+    columns = (Steps(name="age", edges=(20, 30, 40)), Categories(name="job", values=("a", "b")))
+    codes = [columns[0].codes(np.array([10, 25, 50, np.nan])), np.array([0, 1, 2, 1])]
+    features = Encoding(columns=columns, smoothing=0.5).features(codes)
+    expected = np.array(
+        [
+            [1, 0.5, 0, 0, 0, 1, 0, 0],
+            [0.5, 1, 0.5, 0, 0, 0, 1, 0],
+            [0, 0, 0.5, 1, 0, 0, 0, 1],
+            [0, 0, 0, 0, 1, 0, 1, 0],
+        ]
+    )
+    np.testing.assert_array_equal(features.dense(), expected)
+    np.testing.assert_array_equal(features.squared_norms, (expected**2).sum(axis=1))
+    assert Encoding(columns=columns).features(codes).columns.shape == (4, 2)
+    assert 0.5 in builtin("compas", smoothing=0.5).fold(request()).data.features.values
 
 
 def test_equal_configs_share_their_data_and_folds(builtin):

@@ -8,10 +8,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from dpfair.data.dataset import NO_GROUP
+from dpfair.data.dataset import NO_GROUP, check_group_count
 from dpfair.errors import UserError
-
-MAX_GROUPS = 1000
 
 GroupColumns = Annotated[
     tuple[str, ...], BeforeValidator(lambda names: (names,) if isinstance(names, str) else names), Field(min_length=1)
@@ -28,9 +26,7 @@ def spelt_as(name: str, choices: Iterable[str]) -> str:
 
 def group_names(values: Sequence[Sequence[str]]) -> tuple[str, ...]:
     """Every combination of the columns' values, such as "Female, Black", whether or not any row has it."""
-    count = math.prod(map(len, values))
-    if count > MAX_GROUPS:
-        raise UserError(f"dataset.groups makes {count} groups, and the limit is {MAX_GROUPS}. Name fewer columns.")
+    check_group_count(math.prod(map(len, values)))
     return tuple(", ".join(combination) for combination in itertools.product(*values))
 
 

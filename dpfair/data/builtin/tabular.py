@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,9 +16,8 @@ from dpfair.data.builtin.base import Builtin, Loaded, digest
 from dpfair.data.builtin.groups import GroupColumns, group_codes, group_names, spelt_as
 from dpfair.data.builtin.scaling import Slot, side_by_side
 from dpfair.data.dataset import Data
-from dpfair.data.encoding import Categories, Encoding, Steps
+from dpfair.data.encoding import Categories, Encoding, Smoothing, Steps
 from dpfair.data.splits import train_test
-from dpfair.errors import UserError
 
 SCHEMAS = Path(__file__).parent / "schemas"
 
@@ -38,7 +37,7 @@ class LoadedTable(Loaded):
     inputs: Encoding
 
 
-class Tabular(Builtin):
+class Tabular(Builtin, Smoothing):
     """A built-in table with two classes."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -58,9 +57,9 @@ class Tabular(Builtin):
 
     @model_validator(mode="before")
     @classmethod
-    def _papers_keep_the_group(cls, values: Any) -> Any:
+    def _papers_fix_their_inputs(cls, values: Any) -> Any:
         if isinstance(values, dict) and values.get("encoding", "default") != "default":
-            return {**values, "group_features": True}
+            return {**values, "group_features": True, "smoothing": 0.0}
         return values
 
     @field_validator("positive")
@@ -93,7 +92,8 @@ class Tabular(Builtin):
         table = self.read(data_dir)
         schema = public_schema(self.schema_file)
         hidden = () if self.group_features else self.groups
-        inputs = Encoding(columns=tuple(c for c in schema.columns if c.name in table.frame and c.name not in hidden))
+        shown = tuple(c for c in schema.columns if c.name in table.frame and c.name not in hidden)
+        inputs = Encoding(columns=shown, smoothing=self.smoothing)
         if self.encoding == "default":
             features = inputs.features([_codes(column, table.frame) for column in inputs.columns])
             fingerprint = digest(table.fingerprint, schema.model_dump_json())
@@ -112,17 +112,10 @@ class Tabular(Builtin):
         )
         return LoadedTable(data, *self.split_rows(table), fingerprint, inputs=inputs)
 
-    def whole(self, data_dir: Path | None) -> tuple[Data, Encoding, tuple[str, ...]]:
-        if self.unaccounted:
-            raise UserError(
-                f"dataset.encoding={self.encoding} has its {self.unaccounted}, outside the budget, "
-                "so it cannot be released. Use dataset.encoding=default."
-            )
+    def whole(self, data_dir: Path | None) -> tuple[Data, Encoding, tuple[Categories, ...]]:
         loaded = self.loaded(data_dir)
         assert isinstance(loaded, LoadedTable)
-        # A release finds a new row's group from its cells, so these names are the source's own values.
-        names = group_names([column.values for column in self._group_columns()])
-        return replace(loaded.data, group_names=names), loaded.inputs, self.groups
+        return loaded.data, loaded.inputs, tuple(self._group_columns())
 
     def _group_columns(self) -> list[Categories]:
         return [_categorical(self.schema_file)[name] for name in self.groups]

@@ -1,1 +1,1 @@
-"""A user's own table: `files` -> `sheet` -> `cells` -> `learn` -> `encoding` -> `dataset`."""
+"""A user's own table: `files` -> `sheet` -> `cells` -> `learn` -> `encoding` -> `rows` -> `folds` -> `dataset`."""

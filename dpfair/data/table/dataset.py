@@ -6,24 +6,20 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import ConfigDict, Field, field_validator
 
 from dpfair.config import Config
 from dpfair.data.dataset import Dataset, Fold, FoldRequest
-from dpfair.data.persons import one_row_each
-from dpfair.data.splits import k_fold, train_test
-from dpfair.data.table.cells import fold_names
+from dpfair.data.encoding import Smoothing
+from dpfair.data.table.cells import BLANK, fold_names
 from dpfair.data.table.encoding import Column
 from dpfair.data.table.files import Dialect, Source
-from dpfair.data.table.learn import Roles, learn
-from dpfair.data.table.rows import Rows, check_header
+from dpfair.data.table.folds import Folds
+from dpfair.data.table.learn import Roles
+from dpfair.data.table.rows import Rows
 from dpfair.data.table.schema import declared_steps, read_schema
 from dpfair.data.table.sheet import Sheet, read_sheet, require
 from dpfair.errors import UserError
-from dpfair.privacy.randomness import Randomness
-
-TEST_SHARE = 0.2
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", 'Field name "schema"')  # pydantic has a deprecated method of that name
@@ -33,7 +29,7 @@ with warnings.catch_warnings():
         """A YAML file that declares columns' values, edges or ranges as public. What it declares costs no budget."""
 
 
-class Table(Dataset, Dialect, _Declared):
+class Table(Dataset, Dialect, Smoothing, _Declared):
     """A table of people in a CSV, TSV, Parquet or Excel file. Its encoding is learnt within the budget."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -76,10 +72,7 @@ class Table(Dataset, Dialect, _Declared):
         return "".join(_digest(path, _stamp(path)) for path in (self.path, self.schema) if path)
 
     def fold(self, request: FoldRequest) -> Fold:
-        # Exact counts leave nothing to the seed but the choice of each person's row, so seeds share one Data.
-        seed = request.seed if request.privacy else 0
-        shared = FoldRequest(None, request.fold, request.folds, seed, request.privacy)
-        return _fold(self, self.fingerprint(None), shared)
+        return _folds(self, self.fingerprint(None))[request]
 
     def read(self, source: Source | None = None) -> Rows:
         """Read the file, or a DataFrame in its place."""
@@ -90,7 +83,6 @@ class Table(Dataset, Dialect, _Declared):
             )
         declared = read_schema(self.schema, self.dates) if self.schema else {}
         sheet = read_sheet(self.path if source is None else source, named, self, self.ignore)
-        check_header(sheet, [self.target, *self.groups])
         return Rows.of(sheet, self._roles(sheet, declared), self.person)
 
     def _roles(self, sheet: Sheet, declared: dict[str, Column | None]) -> Roles:
@@ -100,7 +92,7 @@ class Table(Dataset, Dialect, _Declared):
             raise UserError(f"The schema {self.schema} does not fit. {error}") from None
         declared = {sheet.name(name): column for name, column in declared.items() if name in sheet}
         target, groups = sheet.name(self.target), tuple(map(sheet.name, self.groups))
-        if (labels := declared.get(target)) and (len(labels.spellings) < 2 or labels.has_blank):
+        if (labels := declared.get(target)) and (len(labels.keys) < 2 or BLANK in labels.keys):
             raise UserError(f"The schema must list two or more labels for the target {target!r}, none of them blank.")
         bands = {}
         for name, edges in self.bands or ():
@@ -108,16 +100,20 @@ class Table(Dataset, Dialect, _Declared):
                 raise UserError(f"dataset.bands names {name!r}, which is not one of dataset.groups.")
             bands[sheet.name(name)] = declared_steps(sheet.name(name), list(edges), self.dates)
         hidden = {target, self.person and sheet.name(self.person), *(() if self.group_features else groups)}
+        inputs = tuple(name for _, name in sorted(sheet.names.items()) if name not in hidden)
+        if not inputs:
+            raise UserError("The table has no column to predict from, besides the target, the groups and the person.")
         return Roles(
             target=target,
             positive=self.positive,
             groups=groups,
-            inputs=tuple(name for _, name in sorted(sheet.names.items()) if name not in hidden),
+            inputs=inputs,
             declared={name: column.renamed(name) for name, column in declared.items() if column},
             bands=bands,
             text=frozenset(name for name, column in declared.items() if column is None),
             order=self.dates,
             share=self.encoding_share,
+            smoothing=self.smoothing,
         )
 
 
@@ -135,39 +131,5 @@ def _digest(path: Path, stamp: tuple[int, ...]) -> str:
 
 
 @lru_cache(maxsize=2)
-def _rows(table: Table, fingerprint: str) -> Rows:
-    return table.read()
-
-
-class _FoldCache:
-    """Recent folds, up to a size in bytes: a sweep of seeds learns an encoding for each."""
-
-    LIMIT = 1 << 30
-
-    def __init__(self) -> None:
-        self._folds: dict[tuple[Table, str, FoldRequest], Fold] = {}
-
-    def __call__(self, table: Table, fingerprint: str, request: FoldRequest) -> Fold:
-        key = table, fingerprint, request
-        fold = self._folds.pop(key, None) or _learn_fold(_rows(table, fingerprint), table, request)
-        self._folds[key] = fold
-        size = 16 * len(fold.data.labels) * len(_rows(table, fingerprint).roles.inputs)
-        while len(self._folds) > max(self.LIMIT // size, 1):
-            del self._folds[next(iter(self._folds))]
-        return fold
-
-
-_fold = _FoldCache()
-
-
-def _learn_fold(rows: Rows, table: Table, request: FoldRequest) -> Fold:
-    people, owner = np.unique(rows.usable if rows.persons is None else rows.persons[rows.usable], return_inverse=True)
-    rest, test = train_test(len(people), TEST_SHARE)
-    train, validation = (rest[part] for part in k_fold(len(rest), request.fold, request.folds))
-    splits = [rows.usable[np.isin(owner, part)] for part in (train, validation, test)]
-    randomness = Randomness(request.seed, request.fold)
-    counted = one_row_each(rows.persons, splits[0], randomness.generator("encoding"))
-    learnt = learn(rows.sheet, rows.roles, counted, len(counted), request.privacy, randomness)
-    data, kept, notices = rows.encode(learnt.encoding)
-    train, validation, test = (split[np.isin(split, kept)] for split in splits)
-    return Fold(data, train, validation, test, learnt.queries, (*rows.notices, *learnt.notices, *notices))
+def _folds(table: Table, fingerprint: str) -> Folds:
+    return Folds(table.read())

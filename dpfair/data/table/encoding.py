@@ -1,7 +1,8 @@
 """How a table's cells become inputs, labels and groups. A release stores this, so all of it is public or paid for."""
 
-from collections.abc import Mapping
-from itertools import pairwise
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise, product
 from typing import Annotated
 
 import numpy as np
@@ -10,10 +11,9 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from dpfair.config import Config
-from dpfair.data.dataset import NO_GROUP
-from dpfair.data.encoding import Categories, Encoding, Steps
-from dpfair.data.features import SparseRows
-from dpfair.data.table.cells import BLANK, Cells, DateOrder, keys_of, texts
+from dpfair.data.dataset import NO_GROUP, check_group_count
+from dpfair.data.encoding import Categories, Encoding, Smoothing, Steps
+from dpfair.data.table.cells import Cells, DateOrder, keys_of, texts
 from dpfair.data.table.sheet import Sheet
 
 
@@ -29,13 +29,17 @@ class Column(Config):
     def of_values(cls, name: str, values: tuple[str, ...]) -> "Column":
         return cls(levels=Categories(name=name, values=tuple(keys_of(values))), spellings=values)
 
+    @classmethod
+    def of_keys(cls, name: str, spellings: Mapping[str, str]) -> "Column":
+        return cls(levels=Categories(name=name, values=tuple(spellings)), spellings=tuple(spellings.values()))
+
     @property
     def name(self) -> str:
         return self.levels.name
 
     @property
-    def has_blank(self) -> bool:
-        return isinstance(self.levels, Categories) and BLANK in self.levels.values
+    def keys(self) -> tuple[str, ...]:
+        return self.levels.values if isinstance(self.levels, Categories) else ()
 
     def renamed(self, name: str) -> "Column":
         return self.model_copy(update={"levels": self.levels.model_copy(update={"name": name})})
@@ -63,6 +67,13 @@ class Groups(Config):
     columns: tuple[Column, ...]
     members: tuple[tuple[int, ...], ...]  # for each group, its level in each column
 
+    @classmethod
+    def crossing(cls, columns: Sequence[Column]) -> "Groups":
+        """Every combination."""
+        sizes = [len(column.level_names) for column in columns]
+        check_group_count(math.prod(sizes))
+        return cls(columns=tuple(columns), members=tuple(product(*map(range, sizes))))
+
     @property
     def names(self) -> tuple[str, ...]:
         levels = [column.level_names for column in self.columns]
@@ -80,17 +91,19 @@ class Groups(Config):
         return np.where(found < 0, NO_GROUP, found).astype(np.int32)
 
 
-class TableEncoding(Config):
+class TableEncoding(Smoothing):
     inputs: tuple[Column, ...]
     target: Column  # of two labels, the second is the positive one
     groups: Groups
 
     @property
     def encoding(self) -> Encoding:
-        return Encoding(columns=tuple(column.levels for column in self.inputs))
+        return Encoding(columns=tuple(column.levels for column in self.inputs), smoothing=self.smoothing)
+
+    @property
+    def date_orders(self) -> dict[str, DateOrder | None]:
+        """The columns of dates, and how the training table wrote each."""
+        return {column.name: column.order for column in (*self.groups.columns, *self.inputs) if column.dates}
 
     def input_codes(self, sheet: Sheet, orders: Mapping[str, DateOrder] = {}) -> list[np.ndarray]:
         return [column.codes(sheet[column.name], orders.get(column.name)) for column in self.inputs]
-
-    def features(self, sheet: Sheet) -> SparseRows:
-        return self.encoding.features(self.input_codes(sheet))

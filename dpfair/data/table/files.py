@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -144,9 +145,8 @@ def _text(lines: IO[str], wanted: Sequence[str]) -> Stream:
     from clevercsv import Detector
 
     head = [lines.readline().removeprefix("\ufeff"), *islice(lines, HEADER_WITHIN - 1)]
-    names = fold_names(wanted)
-    mentions = [sum(name in line for name in names) for line in fold_names(head)]
-    start = int(np.argmax(mentions))
+    names = [_pieces(name) for name in wanted]
+    start = int(np.argmax([sum(name <= line for name in names) for line in map(_pieces, head)]))
     # Only the header's own marks compete: a cell such as `red;green;blue` must not outvote it.
     candidates = [mark for mark in SEPARATORS if mark in head[start]] or list(SEPARATORS)
     separator = candidates[0]
@@ -157,6 +157,11 @@ def _text(lines: IO[str], wanted: Sequence[str]) -> Stream:
     stream = _below_header(_records(chain(head, lines), separator), wanted)
     stream.separator = separator
     return stream
+
+
+def _pieces(line: str) -> set[str]:
+    """What stands between any separators, so that a title which only mentions a column is not the header."""
+    return set(fold_names(re.split(f"[{SEPARATORS}]", line.replace('"', ""))))
 
 
 def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -205,7 +210,8 @@ def _batches(rows: Iterator[tuple[int, list[str]]], names: list[str], notices: l
         return [flat.take(np.arange(position, len(flat), width)) for position in range(width)]
 
     for line, row in rows:
-        if row == names or not (row and (row[0].strip() or "".join(row).strip())):
+        # In a table of one column, a blank cell is all that a row with a missing value has.
+        if row == names or not (row and (row[0].strip() or "".join(row).strip() or width == 1)):
             skipped += 1
             continue
         if len(row) != width:
@@ -221,4 +227,4 @@ def _batches(rows: Iterator[tuple[int, list[str]]], names: list[str], notices: l
     if cells:
         yield columns()
     if skipped:
-        notices.append(f"Skipped {skipped:,} lines that are empty or repeat the header.")
+        notices.append(f"Lines that are empty or repeat the header were skipped: {skipped:,}.")

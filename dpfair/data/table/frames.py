@@ -1,7 +1,6 @@
 """Typed data as text: DataFrames, Parquet columns and spreadsheet cells."""
 
 import hashlib
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dpfair.data.builtin.sources import cache_dir
 from dpfair.data.table.cells import EITHER_MARK
 from dpfair.errors import UserError
 
@@ -57,8 +57,8 @@ def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
 @contextmanager
 def stored(frame: pd.DataFrame) -> Iterator[list[str]]:
     """Keep `frame` for a study's workers in a file that only this user can read, and yield the overrides for it."""
-    import pooch
     import pyarrow.parquet as pq
+    from filelock import FileLock
 
     frame = with_named_index(frame)
     table = pa.table([series_text(column) for _, column in frame.items()], names=[str(name) for name in frame])
@@ -66,14 +66,13 @@ def stored(frame: pd.DataFrame) -> Iterator[list[str]]:
     pq.write_table(table, content)
     data = content.getvalue()
     # Named by content, so that the same call finds the runs that it finished before.
-    path = pooch.os_cache("dpfair") / "frames" / f"frame-{hashlib.sha256(data).hexdigest()[:12]}.parquet"
+    path = cache_dir() / "frames" / f"frame-{hashlib.sha256(data).hexdigest()[:12]}.parquet"
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    own = path.with_suffix(f".{os.getpid()}")
-    try:
-        own.write_bytes(data)
-        own.replace(path)
-        quoted = path.as_posix().replace("'", r"\'")
-        yield ["dataset=table", f"dataset.path='{quoted}'"]
-    finally:
-        own.unlink(missing_ok=True)
-        path.unlink(missing_ok=True)
+    # Without the lock, one of two studies of the same frame would delete it under the other.
+    with FileLock(path.with_suffix(".lock")):
+        try:
+            path.write_bytes(data)
+            quoted = path.as_posix().replace("'", r"\'")
+            yield ["dataset=table", f"dataset.path='{quoted}'"]
+        finally:
+            path.unlink(missing_ok=True)

@@ -28,6 +28,7 @@ class Histograms:
     purpose: str
     noise: float  # the standard deviation on each count
     threshold: float  # the noisy count that a key which is not public must reach
+    fewest: float  # so few people do not count, however small the noise
     randomness: Randomness
 
     def counts(self, name: str, exact: np.ndarray) -> np.ndarray:
@@ -53,7 +54,7 @@ class Histograms:
     @property
     def significant(self) -> float:
         """A noisy count that an empty bin seldom reaches."""
-        return max(3.5 * self.noise, 0.5)
+        return max(3.5 * self.noise, self.fewest)
 
 
 class Allowance:
@@ -62,15 +63,15 @@ class Allowance:
     def __init__(self, query: Query | None, randomness: Randomness) -> None:
         self._query, self._randomness, self._spent = query, randomness, 0.0
 
-    def spend(self, purpose: str, portion: float, histograms: int) -> Histograms:
+    def spend(self, purpose: str, portion: float, histograms: int, fewest: float = FEWEST) -> Histograms:
         self._spent += portion
         if self._spent > 1 + 1e-12:
             raise RuntimeError(f"{purpose} would overspend its query")
         if self._query is None:
-            return Histograms(purpose, 0.0, FEWEST, self._randomness)
+            return Histograms(purpose, 0.0, fewest, fewest, self._randomness)
         histograms = max(histograms, 1)
         noise = self._query.noise_multiplier * math.sqrt(histograms / portion)
         # A person may be alone with a key in every histogram. By the union bound, the chance that any of those
         # keys passes is at most this portion of the query's delta.
         threshold = 1 - noise * ndtri(self._query.delta * portion / histograms)
-        return Histograms(purpose, noise, max(threshold, FEWEST), self._randomness)
+        return Histograms(purpose, noise, max(threshold, fewest), fewest, self._randomness)

@@ -15,11 +15,12 @@ from dpfair.data.table.histograms import Allowance, Histograms
 from dpfair.data.table.steps import DATE_GRID, NUMBER_GRID, PORTIONS, Bin, locate, step_edges
 
 MAX_CATEGORIES = 200  # in one column; the rarer ones become "other"
+LEAST_COVER = 0.15
 
 # All numbers share one key, and all dates another, so a thinly spread column is still seen. No folded text has a NUL.
 NUMBER, DATE = "\0number", "\0date"
 
-_NAMED_LIKE_AN_ID = re.compile(
+NAMED_LIKE_AN_ID = re.compile(
     r"(?i:(^|[\W_])(id|uid|key|no|nr|number|ssn|phone|index|row)\W*$|^unnamed|^id[\W_])|[a-z](Id|ID)$"
 )
 
@@ -42,6 +43,12 @@ def kinds(cells: Cells) -> pa.Array:
     """For each spelling: NUMBER, DATE or its folded text."""
     words = pc.if_else(np.isnan(cells.years("day_first")), cells.words, DATE)
     return pc.if_else(np.isnan(cells.numbers), words, NUMBER)
+
+
+def worth_reading(counts: dict[str, float], people: float) -> dict[str, float]:
+    """The noisy `counts` of a column's keys, or none if they are a sliver of it, as in random codes."""
+    blank = counts.get(BLANK, 0)
+    return counts if sum(counts.values()) - blank >= LEAST_COVER * (people - blank) else {}
 
 
 def measure(
@@ -81,7 +88,7 @@ def _is_identifier(name: str, values: np.ndarray, people: float, noisy: Histogra
     """
     distinct, counts = np.unique(values[values == np.floor(values)], return_counts=True)
     alone = counts == 1
-    if _NAMED_LIKE_AN_ID.search(name):
+    if NAMED_LIKE_AN_ID.search(name):
         return bool(noisy.counts(name.casefold(), alone.sum()) > people / 2)
     # One more person changes this count by at most 2: their own number, and the one before it.
     in_sequence = (alone[:-1] & (np.diff(distinct) == 1)).sum()

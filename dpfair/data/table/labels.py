@@ -1,14 +1,12 @@
 """Learn the labels and the groups, and how the table spells them, from noisy histograms."""
 
 import itertools
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dpfair.data.encoding import Categories
 from dpfair.data.table.cells import BLANK, Cells, keys_of, texts
 from dpfair.data.table.encoding import Column, Groups
 from dpfair.data.table.histograms import Histograms
@@ -17,7 +15,6 @@ from dpfair.data.table.sheet import Sheet
 from dpfair.errors import UserError
 
 MAX_CLASSES = 100
-MAX_GROUPS = 1_000
 LARGEST_CODE = 15  # in a group column, whole numbers up to this are codes; larger ones are cut into bands
 
 _AFFIRMATIVE = {"yes", "y", "true", "t", "positive", "approved", "accepted", "admitted", "hired", "pass", "passed"}
@@ -36,13 +33,12 @@ def spelt(name: str, keys: Sequence[str], cells: Cells, rows: np.ndarray, noisy:
     best = {key: key for key in keys}
     for spelling, key in sorted(zip(counts, meant, strict=True), key=lambda pair: counts[pair[0]]):
         best[key] = spelling
-    return Column(levels=Categories(name=name, values=tuple(keys)), spellings=tuple(best[key] for key in keys))
+    return Column.of_keys(name, {key: best[key] for key in keys})
 
 
 def with_positive_last(target: Column, positive: str | None) -> Column:
     """Of two labels, put the positive one second. Unless named, it is the one that says yes, or the later one."""
-    assert isinstance(target.levels, Categories)
-    keys, names = target.levels.values, target.level_names
+    keys, names = target.keys, target.level_names
     if len(keys) > MAX_CLASSES:
         raise UserError(
             f"Column {target.name!r} has more than {MAX_CLASSES} labels, which is the limit. "
@@ -61,7 +57,7 @@ def with_positive_last(target: Column, positive: str | None) -> Column:
 
     if keys[1] == (max(keys, key=rank) if positive is None else keys_of([positive])[0]):
         return target
-    return Column(levels=Categories(name=target.name, values=keys[::-1]), spellings=names[::-1])
+    return Column.of_keys(target.name, dict(zip(keys[::-1], names[::-1], strict=True)))
 
 
 def common_keys(counts: Mapping[str, float]) -> list[str]:
@@ -73,12 +69,7 @@ def common_keys(counts: Mapping[str, float]) -> list[str]:
 
 def crossed(columns: Sequence[Column], sheet: Sheet, rows: np.ndarray, noisy: Histograms | None) -> Groups:
     """Every combination of the columns' levels or, given `noisy`, those that many people have."""
-    sizes = [len(column.level_names) for column in columns]
-    if math.prod(sizes) > MAX_GROUPS:
-        raise UserError(
-            f"dataset.groups makes {math.prod(sizes):,} groups, and the limit is {MAX_GROUPS:,}. Name fewer columns."
-        )
-    every = Groups(columns=tuple(columns), members=tuple(itertools.product(*map(range, sizes))))
+    every = Groups.crossing(columns)
     if noisy is None:
         return every
     codes = every.codes(sheet)[rows]

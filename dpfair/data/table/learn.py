@@ -11,8 +11,8 @@ import numpy as np
 
 from dpfair.data.table.cells import DateOrder, keys_of
 from dpfair.data.table.encoding import Column, Groups, TableEncoding
-from dpfair.data.table.histograms import Allowance, Histograms
-from dpfair.data.table.inputs import DATE, NUMBER, Spread, input_columns, kinds, measure
+from dpfair.data.table.histograms import FEWEST, Allowance, Histograms
+from dpfair.data.table.inputs import DATE, NUMBER, Spread, input_columns, kinds, measure, worth_reading
 from dpfair.data.table.labels import common_keys, crossed, group_keys, spelt, with_positive_last
 from dpfair.data.table.sheet import Sheet
 from dpfair.data.table.steps import band_edges
@@ -27,7 +27,7 @@ STEPS = ("numeric steps", 0.4, 0.0)
 
 _CHECK_TARGET = "dataset.target names a column of classes"
 _CHECK_GROUPS = "dataset.groups names columns with a few common values"
-_CHECK_INPUTS = "the table has columns besides the target, the groups and identifiers"
+_CHECK_INPUTS = "the table has columns besides identifiers and free text"
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Roles:
     text: frozenset[str]  # declared to hold categories, even where they look like numbers
     order: DateOrder | None
     share: float
+    smoothing: float
 
 
 @dataclass(frozen=True)
@@ -85,14 +86,16 @@ class _Learner:
         keys_budget = self._allowance(KEYS, bool(inputs))
         steps_budget = self._allowance(STEPS, bool({*groups, *inputs} - roles.text))
         crossing = 0.25 if groups and len(roles.groups) > 1 else 0.0
-        names = names_budget.spend("names", 0.7 * (1 - crossing), len(targets + groups))
+        # A few stray cells must not turn two classes into three, or make a group whose figures are all chance.
+        fewest = float(np.clip(self.people // 100, FEWEST, 30))
+        names = names_budget.spend("names", 0.7 * (1 - crossing), len(targets + groups), fewest)
         spellings = names_budget.spend("spellings", 0.3 * (1 - crossing), len(targets + groups))
         keys = keys_budget.spend("keys", 1.0, len(inputs))
 
         target = self._target(names, spellings) if targets else roles.declared[roles.target]
         target = with_positive_last(target, roles.positive)
         group_counts = {name: self._count(name, names, is_group=True) for name in groups}
-        input_counts = {name: self._count(name, keys, is_group=False) for name in inputs}
+        input_counts = {name: worth_reading(self._count(name, keys, is_group=False), self.people) for name in inputs}
         found = {
             (name, kind): counts[kind]
             for name, counts in [*group_counts.items(), *input_counts.items()]
@@ -106,11 +109,12 @@ class _Learner:
             known_groups.get(name) or self._group(name, group_counts[name], spreads, names, spellings)
             for name in roles.groups
         ]
-        combinations = names_budget.spend("groups", crossing, 1) if crossing else None
+        combinations = names_budget.spend("groups", crossing, 1, fewest) if crossing else None
         encoding = TableEncoding(
             inputs=self._inputs(input_counts, spreads, keys),
             target=target,
             groups=self._checked(crossed(group_columns, self.sheet, self.rows, combinations), names),
+            smoothing=roles.smoothing,
         )
         return Learnt(encoding, tuple(self.queries), tuple(self.notices))
 
@@ -135,7 +139,7 @@ class _Learner:
         if len(keys) < 2 or covered < 0.5:
             found = "Fewer than two labels" if len(keys) < 2 else "Most people's labels"
             verb = "are common enough" if len(keys) < 2 else "are too rare"
-            raise self._too_small(f"{found} in column {name!r} {verb} to be learnt", names, _CHECK_TARGET)
+            raise self._too_small(f"{found} in column {name!r} {verb} to be learnt", names, name, _CHECK_TARGET)
         missed = self.people * (1 - covered)
         if names.noise and missed > max(names.significant * (len(keys) + 1) ** 0.5, self.people / 50):
             self.notices.append(
@@ -163,12 +167,12 @@ class _Learner:
                 "dataset.bands or, if its numbers are codes, declare it as text in dataset.schema."
             )
             return spread.column(edges)
-        raise self._too_small(f"No groups in column {name!r} are large enough to be learnt", names, _CHECK_GROUPS)
+        raise self._too_small(f"No group in column {name!r} is large enough to be learnt", names, name, _CHECK_GROUPS)
 
     def _checked(self, groups: Groups, names: Histograms) -> Groups:
         if len(groups.members) < 2:
-            columns = ", ".join(map(repr, self.roles.groups))
-            raise self._too_small(f"Fewer than two groups in {columns} are large enough", names, _CHECK_GROUPS)
+            problem = f"Fewer than two groups in {', '.join(map(repr, self.roles.groups))} are large enough"
+            raise self._too_small(problem, names, self.roles.groups[0], _CHECK_GROUPS)
         return groups
 
     def _inputs(
@@ -186,8 +190,8 @@ class _Learner:
             inputs += columns
             if not columns:
                 (identifiers if any(spread.identifier for spread in own) else rare).append(repr(name))
-        if not inputs:
-            raise self._too_small("No column has values common enough to be an input", keys, _CHECK_INPUTS)
+        if self.roles.inputs and not inputs:
+            raise self._too_small("No column has values common enough to be an input", keys, "COLUMN", _CHECK_INPUTS)
         if identifiers:
             self.notices.append(f"Left out as identifiers: {', '.join(identifiers)}.")
         if rare:
@@ -198,11 +202,13 @@ class _Learner:
             )
         return tuple(inputs)
 
-    def _too_small(self, problem: str, noisy: Histograms, check: str) -> UserError:
+    def _too_small(self, problem: str, noisy: Histograms, column: str, check: str) -> UserError:
         problem += f": about {noisy.threshold:,.0f} people must share a value, of {self.people:,.0f} in all."
+        example = f"`columns: {{{column}: [VALUE, VALUE]}}`"
+        declare = f"list the values in a YAML file, as in {example}, and add dataset.schema=FILE"
         if self.privacy is None:
-            return UserError(f"{problem} Check that {check}, or declare the values in a file: dataset.schema=FILE.")
+            return UserError(f"{problem} Check that {check}, or {declare}.")
         return UserError(
-            f"{problem} The table may be too small for privacy.epsilon={self.privacy.epsilon:g}. Declare the values in "
-            f"a file (dataset.schema=FILE), which costs no budget, or raise privacy.epsilon. Also check that {check}."
+            f"{problem} The table may be too small for privacy.epsilon={self.privacy.epsilon:g}. Raise it, or "
+            f"{declare}: what is declared is public, and costs no budget. Also check that {check}."
         )

@@ -1,17 +1,22 @@
 """A table's rows, and what becomes of each. Notices here hold exact counts: they are for the table's holder only."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow.compute as pc
 
 from dpfair.data.dataset import NO_GROUP, Data
-from dpfair.data.table.cells import keys_of
-from dpfair.data.table.encoding import Column, TableEncoding
+from dpfair.data.table.cells import keys_of, matches
+from dpfair.data.table.encoding import Column, Groups, TableEncoding
+from dpfair.data.table.inputs import NAMED_LIKE_AN_ID
 from dpfair.data.table.learn import Roles
+from dpfair.data.table.misfits import Misfits
 from dpfair.data.table.sheet import Sheet
 from dpfair.errors import UserError
+
+_MANY_VALUES = 50  # more than a column of categories usually has
+_WITH_UNIT = r"^-?\d[\d.,]*\pZ?[\pL°][\pL°/²³.]{0,9}$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +29,7 @@ class Rows:
 
     @classmethod
     def of(cls, sheet: Sheet, roles: Roles, person: str | None) -> "Rows":
+        _check_header(sheet, [roles.target, *roles.groups])
         notices = list(sheet.notices)
         usable = np.ones(sheet.rows, bool)
         for name in filter(None, (roles.target, person)):
@@ -32,63 +38,84 @@ class Rows:
             if not usable.any():
                 raise UserError(f"Column {name!r} is blank in every row. Check that it is the right column.")
             if blank.any():
-                notices.append(f"Left out {_rows(blank)} where {name!r} is blank.")
+                notices.append(f"Left out {_rows(blank.sum())} where {name!r} is blank.")
         persons = None
         if person:
             persons = pc.dictionary_encode(sheet[person].keys).indices.to_numpy()[sheet[person].index]
+        for name in roles.inputs:
+            if name not in roles.declared and name not in roles.text:
+                notices += _advice(sheet, name, has_person=bool(person))
         return cls(sheet, roles, persons, np.flatnonzero(usable), tuple(notices))
 
-    def encode(self, encoding: TableEncoding) -> tuple[Data, np.ndarray, list[str]]:
-        """All rows as data, the usable ones whose label is known, and notices."""
-        target = encoding.target
-        labels = target.codes(self.sheet[target.name])
-        known = labels < len(target.level_names)
-        kept = self.usable[known[self.usable]]
-        if not len(kept):
-            raise UserError(f"No row has one of the declared labels {list(target.level_names)}. Correct the schema.")
+    def encode(self, encoding: TableEncoding) -> tuple[Data, list[str]]:
+        """All rows as data, and notices of the cells that could not be read."""
+        codes, misfits = encoding.input_codes(self.sheet), Misfits(encoding)
+        misfits.note(self.sheet, codes)
         data = Data(
-            features=encoding.features(self.sheet),
-            labels=np.where(known, labels, 0).astype(np.int32),
+            features=encoding.encoding.features(codes),
+            labels=self._labels(encoding.target),
             groups=encoding.groups.codes(self.sheet),
-            class_names=target.level_names,
+            class_names=encoding.target.level_names,
             group_names=encoding.groups.names,
             groups_are_features=set(self.roles.groups) <= {column.name for column in encoding.inputs},
             persons=self.persons,
         )
-        notices = []
-        if len(kept) < len(self.usable):
-            notices.append(f"Left out {_rows(~known[self.usable])} whose label is too rare, or is not declared.")
-        if (ungrouped := data.groups[kept] == NO_GROUP).any():
-            notices.append(
-                f"The group of {_rows(ungrouped)} is blank or too rare. They count overall, but in no group and no gap."
+        return data, list(misfits.notices("dataset."))
+
+    def relabel(self, data: Data, target: Column, groups: Groups) -> Data:
+        """The same inputs under other labels and groups."""
+        labels, codes = self._labels(target), groups.codes(self.sheet)
+        return replace(data, labels=labels, groups=codes, class_names=target.level_names, group_names=groups.names)
+
+    def labelled(self, target: Column) -> np.ndarray:
+        """The usable rows that have one of the target's labels."""
+        return self.usable[target.codes(self.sheet[target.name])[self.usable] != target.levels.other]
+
+    def left_out(self, data: Data, labelled: np.ndarray) -> Iterator[str]:
+        """Notices of the rows that have no label or no group in `data`."""
+        if not len(labelled):
+            raise UserError(f"No row has one of the declared labels {list(data.class_names)}. Correct the schema.")
+        if lost := len(self.usable) - len(labelled):
+            yield f"Left out {_rows(lost)} whose label is too rare, or is not declared."
+        ungrouped = labelled[data.groups[labelled] == NO_GROUP]
+        columns = [self.sheet[name] for name in self.roles.groups]
+        blank = np.any([cells.blank[cells.index[ungrouped]] for cells in columns], axis=0)
+        if blank.any():
+            yield f"The group is blank in {_rows(blank.sum())}, which count overall but in no gap."
+        if not blank.all():
+            yield (
+                f"The group is too rare, or is not declared, in {_rows((~blank).sum())}, which count overall but in no "
+                "gap. To keep every group, list the values of each group column in dataset.schema."
             )
         if self.roles.positive is not None and len(data.class_names) > 2:
-            notices.append("dataset.positive is ignored: with more than two labels, each gets its own figures.")
-        for column in dict.fromkeys((*encoding.inputs, *encoding.groups.columns)):
-            notices += self._misfits(column, kept)
-        return data, kept, notices
+            yield (
+                f"dataset.positive is ignored: each of the {len(data.class_names)} labels gets its own figures. "
+                "To use only the rows of two labels, list those two in dataset.schema."
+            )
 
-    def _misfits(self, column: Column, kept: np.ndarray) -> list[str]:
-        cells = self.sheet[column.name]
-        if column.dates and column.order is None and (unclear := cells.either_order[cells.index[kept]]).any():
-            return [unclear_dates(column.name, int(unclear.sum()), "dataset.")]
-        if column.name in self.roles.declared:
-            unknown = ((column.codes(cells) == column.levels.other) & ~cells.blank[cells.index])[kept]
-            if unknown.mean() > 0.2:
-                return [
-                    f"In {_rows(unknown)}, column {column.name!r} holds something that the schema does not declare."
-                ]
-        return []
+    def _labels(self, target: Column) -> np.ndarray:
+        """Rows without one of the labels get the first, and must be in no split."""
+        return target.codes(self.sheet[target.name]) % target.levels.other
 
 
-def unclear_dates(name: str, count: int, option: str) -> str:
-    return (
-        f"{count:,} dates in column {name!r} could be day first or month first, so only their year is used. "
-        f"Say which: {option}dates=day_first or {option}dates=month_first."
-    )
+def _advice(sheet: Sheet, name: str, has_person: bool) -> Iterator[str]:
+    """What an input column seems to be, where that is not how it will be read."""
+    cells = sheet[name]
+    if len(cells.spellings) <= _MANY_VALUES:
+        return
+    if (with_unit := matches(cells.spellings[:1_000], _WITH_UNIT)).mean() > 0.9:
+        example = cells.spellings[int(with_unit.argmax())].as_py()
+        yield f"Column {name!r} is read as text, since it holds units, as in {example!r}. Remove them to have numbers."
+    if not has_person and NAMED_LIKE_AN_ID.search(name):
+        filled = np.count_nonzero(~cells.blank[cells.index])
+        if filled > 1.05 * len(cells.spellings):
+            yield (
+                f"Values repeat in column {name!r}. If it identifies people, name it in dataset.person: "
+                "otherwise the guarantee is for one row, not for all the rows of one person."
+            )
 
 
-def check_header(sheet: Sheet, named: Sequence[str]) -> None:
+def _check_header(sheet: Sheet, named: Sequence[str]) -> None:
     """Refuse a file without a header, whose first person would become the public column names."""
 
     def is_own_value(name: str) -> bool:
@@ -102,5 +129,5 @@ def check_header(sheet: Sheet, named: Sequence[str]) -> None:
         )
 
 
-def _rows(mask: np.ndarray) -> str:
-    return f"{mask.sum():,} row{'' if mask.sum() == 1 else 's'}"
+def _rows(count: int | np.integer) -> str:
+    return f"{count:,} row{'' if count == 1 else 's'}"

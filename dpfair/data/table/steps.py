@@ -10,9 +10,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from dpfair.data.table.histograms import FEWEST, Allowance, Histograms
+from dpfair.data.table.histograms import Allowance, Histograms
 
-MAX_STEPS = 24
+FEWEST_STEPS, MOST_STEPS = 6, 24
 BANDS = 3
 # The portion of the query for the order of magnitude and for each of four digits, which resolve years.
 PORTIONS = (0.2, 0.3, 0.2, 0.1, 0.1)
@@ -56,7 +56,7 @@ def locate(
         counts = noisy.counts(name, exact(name, list(grid)))
         bins = (Bin(*pair, count, single=0 in pair) for pair, count in zip(pairwise(grid), counts, strict=True))
         found[name] = [part for part in bins if part.people >= noisy.significant]
-    crowd = max(people / 100, noisy.significant, FEWEST)
+    crowd = max(people / 100, noisy.significant)
     for digits, portion in enumerate(PORTIONS[1:]):
         crowded = {
             name: [part for part in bins if part.digits == digits and not part.single and part.people > crowd]
@@ -96,9 +96,12 @@ def _split(whole: Bin, edges: list[float], counts: np.ndarray, noisy: Histograms
 
 
 def step_edges(bins: list[Bin]) -> tuple[float, ...]:
-    """At most MAX_STEPS steps of about equal size. A common number takes one step, and leaves the rest to others."""
-    size = sum(part.people for part in bins) / 100
-    while len(edges := _cut(bins, size)) >= MAX_STEPS:
+    """Steps of about equal size. A common number takes one step, and leaves the rest to others."""
+    people = sum(part.people for part in bins)
+    # Each step has weights of its own to learn, so a small table does better with few.
+    most = np.clip(0.7 * people ** (1 / 3), FEWEST_STEPS, MOST_STEPS)
+    size = people / 100
+    while len(edges := _cut(bins, size)) + 1 > most:
         size *= 1.1
     return edges or (bins[0].low, bins[-1].high)
 
