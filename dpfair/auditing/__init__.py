@@ -1,0 +1,1 @@
+"""Test the privacy claim against what the training step really does."""
