@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from dpfair import cli
 from dpfair.analysis import published
+from dpfair.analysis.table import spread
 from dpfair.data.builtin.adult import Adult
 from dpfair.data.splits import train_test
 
@@ -113,18 +114,25 @@ def _minimum(linear: np.ndarray, quadratic: np.ndarray) -> np.ndarray:
     return -vectors[:, kept] @ (linear @ vectors[:, kept] / values[kept]) / 2
 
 
+def beside_published(measured: pd.DataFrame) -> pd.DataFrame:
+    """Each reconstruction's row and then its published row, as text."""
+    sources = {"reconstruction": measured, "published": published.read("pannekoek_results").set_index("model")}
+    return pd.DataFrame(
+        {"Model": model, "Source": source}
+        | {
+            heading: spread(*table.loc[model, [f"{name}_mean", f"{name}_std"]])
+            for name, heading in (("accuracy", "Accuracy"), ("risk_difference", "Risk difference"))
+        }
+        for model in measured.index
+        for source, table in sources.items()
+    )
+
+
 def main(arguments: list[str] | None = None) -> None:
     cli.parser("baselines", __doc__, overrides=False).read(arguments)
-    tables = {"reconstruction": measure(), "published": published.read("pannekoek_results").set_index("model")}
-    print(f"Adult's official test set: mean +- deviation over {SEEDS} seeds. Private models have epsilon {EPSILON}.\n")
-    print(f"{'model':8}{'source':16}{'accuracy':19}risk difference")
-    for model in tables["reconstruction"].index:
-        for source, table in tables.items():
-            row = table.loc[model]
-            cells = (
-                f"{row[f'{name}_mean']:.4f} +- {row[f'{name}_std']:.4f}" for name in ("accuracy", "risk_difference")
-            )
-            print(f"{model:8}{source:16}{'   '.join(cells)}")
+    table = beside_published(measure())
+    print(f"Adult's official test set: mean ± deviation over {SEEDS} seeds. Private models have epsilon {EPSILON}.\n")
+    print(table.to_string(index=False))
 
 
 if __name__ == "__main__":

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dpfair.analysis.names import METRICS, PARITY, SCORES, is_gap
+from dpfair.analysis.names import PARITY, SCORES, is_gap
 from dpfair.analysis.settings import Scope, Setting
 from dpfair.analysis.significance import Difference, Summary, corrected, verdicts, welch_direction
+from dpfair.analysis.sizes import rows_behind, smallest_denominator
 
 UNDEFINED = "undefined"
 NOT_APPLICABLE = "not_applicable"
@@ -80,8 +81,7 @@ def judge(pairs: Iterable[Pair]) -> dict[Pair, Change]:
 def _gain(candidate: Setting, reference: Setting, metric: str) -> Difference:
     both = candidate.ok & reference.ok
     differences = (candidate.values(metric) - reference.values(metric))[both]
-    is_share = metric in METRICS and not metric.startswith("auc")
-    rows = candidate.mean("rows") if is_share else np.nan
+    rows = rows_behind(candidate, metric)
     return corrected(-differences if is_gap(metric) else differences, candidate.scope.validation_to_training, rows)
 
 
@@ -90,25 +90,20 @@ def judged_metrics(scope: Scope) -> list[str]:
     return [metric for metric in scope.metrics if metric in SCORES or is_gap(metric)]
 
 
-def named_groups(setting: Setting, split: str = "test") -> pd.DataFrame:
-    rows = setting.groups(split)
-    return rows[rows["kind"] == "group"]
-
-
 def group_changes(candidate: Setting, reference: Setting) -> pd.DataFrame:
     """How each group's accuracy and true positive rate moved, as one family of tests."""
     columns = ["group", "metric", "rows", "reference", "candidate", "change", "p", "verdict"]
-    before, after = named_groups(reference), named_groups(candidate)
+    before, after = reference.named_groups, candidate.named_groups
     paired = before.merge(after, on=["group", "replicate"], suffixes=("_before", "_after"))
     ratio = candidate.scope.validation_to_training
     metrics = [name for name in ("accuracy", "true_positive_rate") if name in before and applies(candidate.scope, name)]
     found, gains = [], []
     for group, rows in paired.groupby("group", sort=True):
-        size = rows["rows_before"].mean()
+        members = before[before["group"] == group]
         for metric in metrics:
             old, new = (rows[f"{metric}_{side}"].to_numpy(float, na_value=np.nan) for side in ("before", "after"))
             if not np.isnan(old + new).any():
-                gains.append(corrected(new - old, ratio, size))
-                found.append((group, metric, round(size), old.mean(), new.mean(), gains[-1].mean))
+                gains.append(corrected(new - old, ratio, smallest_denominator(members, metric)))
+                found.append((group, metric, round(members["rows"].mean()), old.mean(), new.mean(), gains[-1].mean))
     judged = [(*row, p, verdict) for row, (verdict, p) in zip(found, verdicts(gains), strict=True)]
     return pd.DataFrame(judged, columns=columns)

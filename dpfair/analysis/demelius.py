@@ -6,18 +6,21 @@ import numpy as np
 import pandas as pd
 
 from dpfair.analysis import published
-from dpfair.analysis.comparisons import NOT_APPLICABLE, UNDEFINED, UNTESTED, applies, named_groups, paper_verdict
+from dpfair.analysis.comparisons import NOT_APPLICABLE, UNDEFINED, UNTESTED, applies, paper_verdict
 from dpfair.analysis.names import DATASETS, SCORES, heading, metric_name
 from dpfair.analysis.questions import MODELS, QUESTIONS, Findings, paper_metrics
 from dpfair.analysis.selection import CLIPS, Panel, contenders
 from dpfair.analysis.settings import SPLITS, Scope
 from dpfair.analysis.significance import Summary
+from dpfair.analysis.sizes import positive_share
 from dpfair.analysis.table import Table, records, spread
 
 FOLDS = 5
 EPSILON = 5
 # How far a tuned test accuracy may lie from the printed one, given another seed and another near-equal winner.
 TOLERANCES = {"adult": 0.004, "lsac": 0.006, "compas": 0.015}
+# How many settings the paper tried without privacy. Each private method tried them with three clips.
+SEARCHED = {"adult": 128, "lsac": 128, "compas": 128, "acs_employment": 50, "mnist": 50, "celeba": 50}
 RESULT_TABLES = {"adult": 10, "lsac": 11, "compas": 12, "acs_employment": 13, "mnist": 14, "celeba": 15}
 _MARKS = {"yes_eliminated": "yes*", UNDEFINED: "n.d.", NOT_APPLICABLE: "N/A", UNTESTED: "no test"}
 _STAR = "A star: tuning also removed the harm, so that the model is no longer worse than tuned SGD."
@@ -82,28 +85,19 @@ def distribution_table(scopes: list[Scope]) -> list[Table]:
         found: dict[Any, dict[str, Any]] = {}
         for split in reversed(SPLITS):
             part = setting.groups(split)
-            part = part[part["kind"] != "class"] if len(named_groups(setting, split)) else part
+            part = part[part["kind"] != "class"] if len(setting.named_groups) else part
             total = part.loc[part["kind"] == "overall", "rows"].sum()
             for (kind, group), members in part.groupby(["kind", "group"], sort=False, dropna=False):
                 row = found.setdefault((kind, group), {"Dataset": scope.label, "Group": group})
                 row["Positive class"] = members["positive"].iloc[0] if "positive" in members else None
                 row[f"Rows in {split}"] = round(members["rows"].sum() / setting.runs)
                 row[f"Share of {split}"] = members["rows"].sum() / total if total else np.nan
-                row[f"Positive share in {split}"] = _positive_share(members)
+                row[f"Positive share in {split}"] = positive_share(members).mean()
         rows += found.values()
     caption = (
         "The size of each group, and the share of its rows in the positive class. Validation is a mean over folds."
     )
     return Table.of("table_04_groups", "Table 4. Classes and groups", caption, rows)
-
-
-def _positive_share(rows: pd.DataFrame) -> float:
-    """Any model's accuracy, acceptance rate and precision fix its confusion matrix, and so the labels' share."""
-    accuracy, accepted, precision = (
-        rows.reindex(columns=["accuracy", "acceptance_rate", "precision"]).astype(float).T.values
-    )
-    true_positives = accepted * np.nan_to_num(precision)
-    return float(np.mean(2 * true_positives + 1 - accepted - accuracy))
 
 
 def de_oliveira_verdicts() -> pd.DataFrame:
@@ -207,7 +201,7 @@ def beside_paper(findings: list[Findings]) -> list[Table]:
                 part["paper"].str.removesuffix("_eliminated") != part["verdict"].str.removesuffix("_eliminated")
             ]
             where = [f"{metric_name(c.metric)} by {metric_name(c.selected_by)}: {c.paper}" for c in records(other)]
-            start = {"Dataset": panel.label, "Table": str(number), "Question": str(question).replace("_", " ")}
+            start = {"Dataset": panel.label, "Table": str(number), "Question": QUESTIONS[str(question)].title}
             counts = {"Cells": len(part), "Agree": len(part) - len(other)}
             agreement.append(start | counts | {"Our answer where it differs": "; ".join(where)})
     captions = (
@@ -232,5 +226,5 @@ def _tolerance(panel: Panel, optimizer: str | None, difference: float) -> dict[s
         "Tolerance": tolerance,
         "Within": tolerance and abs(difference) <= tolerance,
         "Settings compared": len(searched),
-        "In the paper": (128 if tolerance else 50) * (3 if optimizer else 1),
+        "In the paper": SEARCHED[panel.scope.dataset] * (3 if optimizer else 1),
     }

@@ -42,6 +42,7 @@ MODELS = {
 
 @dataclass(frozen=True)
 class Question:
+    title: str
     candidate: str  # keys of MODELS, with a place for the clip
     reference: str
     harm: bool = False
@@ -52,10 +53,12 @@ class Question:
 
 
 QUESTIONS = {
-    "dp_harms": Question("dpsgd_untuned_{}_c", "sgd_tuned", harm=True),
-    "tuning_helps": Question("dpsgd_tuned", "dpsgd_untuned_{}_c", baseline="sgd_tuned"),
-    "global_adapt_helps_untuned": Question("global_adapt_untuned_{}_c", "dpsgd_untuned_{}_c"),
-    "global_adapt_helps_tuned": Question("global_adapt_tuned", "dpsgd_tuned"),
+    "dp_harms": Question("DPSGD does harm", "dpsgd_untuned_{}_c", "sgd_tuned", harm=True),
+    "tuning_helps": Question("Tuning helps", "dpsgd_tuned", "dpsgd_untuned_{}_c", baseline="sgd_tuned"),
+    "global_adapt_helps_untuned": Question(
+        "Global-Adapt helps, untuned", "global_adapt_untuned_{}_c", "dpsgd_untuned_{}_c"
+    ),
+    "global_adapt_helps_tuned": Question("Global-Adapt helps, tuned", "global_adapt_tuned", "dpsgd_tuned"),
 }
 
 

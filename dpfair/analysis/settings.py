@@ -18,7 +18,7 @@ from dpfair.errors import UserError
 SPLITS = ("validation", "test")
 CHOICES = ("dataset", "model", "optimizer", "fairness", "metrics")
 # These change how rows are shown to a model, but not the rows, labels, groups or splits: they may be tuned.
-TUNABLE_DATASET_KEYS = ("dataset.group_features", "dataset.encoding_share")
+TUNABLE_DATASET_KEYS = ("dataset.group_features", "dataset.encoding_share", "dataset.smoothing")
 _FACTS = ("epsilon_spent", "noise_multiplier", "rows", "needs_group")
 _NOT_METRICS = {
     *CHOICES,
@@ -103,6 +103,12 @@ class Setting:
         """Its rows of the groups table, with their `replicate`."""
         rows = self.scope.group_rows.get((self.index, split), [])
         return self.scope.groups.iloc[rows]
+
+    @cached_property
+    def named_groups(self) -> pd.DataFrame:
+        """Its test rows of the groups that gaps compare: not everyone together, the classes, or those of no group."""
+        rows = self.groups()
+        return rows[rows["kind"] == "group"]
 
 
 @dataclass(eq=False)

@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from analysis.synthetic import Builder, frontier, grid, pannekoek, setting
 from scipy import stats
@@ -9,6 +10,7 @@ from dpfair.analysis import Analysis, published
 from dpfair.analysis.demelius import RESULT_TABLES
 from dpfair.analysis.demelius_charts import outcome_counts
 from dpfair.analysis.names import PARITY
+from dpfair.analysis.sizes import smallest_denominator
 from dpfair.errors import UserError
 
 HARM, TUNING, ADAPT, USE = "Did privacy harm", "Did tuning", "Did Global-Adapt", "Which setting"
@@ -60,6 +62,21 @@ def test_a_harm_that_tuning_removes_gets_a_star():
 def test_no_effect_is_called_no_harm():
     analysis = Analysis(*Builder().add(setting("sgd")).add(setting()).frames())
     assert answer(analysis, HARM).headline == "No group lost as much as a point of accuracy."
+
+
+@pytest.mark.parametrize(("rows", "verdict"), [(200, "inconclusive"), (5000, "worse")])
+def test_a_gap_is_no_surer_than_its_smallest_group(rows, verdict):
+    results, groups = Builder().add(setting("sgd"), gap=0.10).add(setting(), gap=0.115).frames()
+    groups.loc[groups["group"] == "Female", "rows"] = rows
+    verdicts = Analysis(results, groups).table("comparisons").frame.set_index("Metric")["Verdict"]
+    assert verdicts["parity gap"] == verdicts["equal opportunity gap"] == verdict
+
+
+def test_a_rate_of_positives_rests_on_the_positives():
+    # 100 rows: 20 true positives, 10 false negatives, 5 false positives.
+    group = pd.DataFrame([{"rows": 100, "accuracy": 0.85, "acceptance_rate": 0.25, "precision": 0.8}])
+    metrics = (PARITY, "true_positive_rate", "equalized_odds_difference")
+    assert [smallest_denominator(group, metric) for metric in metrics] == [100, 30, 30]
 
 
 def test_one_fold_is_inconclusive_but_seeds_are_replicates():
