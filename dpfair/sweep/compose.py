@@ -188,10 +188,16 @@ class Composer:
         try:
             config = OmegaConf.create(self._config(grid, next(_points(grid, list(grid)))))
             node = config[group] if group else config
-            found: Any = OmegaConf.to_container(OmegaConf.create({key: node[key] for key in pending}), resolve=True)
+            found = {key: node[key] for key in pending}
+            found |= {key: OmegaConf.to_object(value) for key, value in found.items() if OmegaConf.is_config(value)}
         except OmegaConfBaseException as error:
-            raise UserError(f"{', '.join(pending)} cannot be resolved: {str(error).splitlines()[0]}") from None
-        return values | {key: Typed(value, str(value)) for key, value in found.items()}
+            raise UserError(
+                f"{', '.join(pending)} cannot be resolved: {str(error).splitlines()[0]}. "
+                "Refer to a key as ${optimizer.lr}, and to a choice as ${dataset.name}."
+            ) from None
+        return values | {
+            key: value if isinstance(value, dict | list) else Typed(value, str(value)) for key, value in found.items()
+        }
 
 
 def _experiment_name(item: Assignment | None) -> str | None:

@@ -24,6 +24,7 @@ class Search(Config):
     samples: Count
     """How many settings to draw. No setting of a finite space is drawn twice."""
     seed: Seed = 0
+    """Seeds the draws. It is 0 if left out."""
     over: dict[str, Any] | list[str]
     """The axes to draw from, or the keys of those among the grid's axes. Every draw is crossed with the rest."""
 
@@ -34,6 +35,7 @@ class Block(Config):
     grid: list[dict[str, Any]] = []  # noqa: RUF012
     """One grid, or a list of grids whose runs are joined."""
     search: Search | None = None
+    """Makes it a random search."""
 
     @field_validator("grid", mode="before")
     @classmethod

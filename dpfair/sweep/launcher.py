@@ -51,7 +51,7 @@ class Slurm(Config):
     array_parallelism: Count
     """The most jobs that run at once."""
     signal_delay_s: Count
-    """How many seconds before its time limit a job requeues itself."""
+    """How many seconds before its time limit a job requeues itself; at most a quarter of the limit."""
     max_num_timeout: int = Field(ge=0)
     """How often one job may be requeued at its time limit."""
 

@@ -42,9 +42,16 @@ class Options(Config):
     dry_run: bool
     """Check every setting and print the runs, the packs and the estimated time. Nothing is trained or written."""
     compare: bool
-    """Beside a single private run, show the same model without privacy, if that takes about a second or less."""
+    """Beside a single private run, show the same command with `optimizer=sgd`, if that takes under a second."""
     report: bool | None
     """Write `report.html` at the end. `null` writes it after a sweep of an `experiment`."""
+
+    @field_validator("out", "data_dir", mode="before")
+    @classmethod
+    def _not_blank(cls, path: object) -> object:
+        if path == "":  # most likely a shell variable that is not set
+            raise ValueError("give a folder, or leave the key out")
+        return path
 
     @field_validator("out", "data_dir")
     @classmethod

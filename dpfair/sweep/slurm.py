@@ -182,8 +182,8 @@ def _parameters(settings: Slurm, device: str, store: Store) -> dict[str, Any]:
     params = settings.model_dump(exclude=_OUR_KEYS)
     if (params["nodes"], params["tasks_per_node"]) != (1, 1):
         raise UserError("A job is one task on one node. For more nodes, raise hydra.launcher.array_parallelism.")
-    if settings.signal_delay_s >= 60 * settings.timeout_min:
-        params["signal_delay_s"] = 15 * settings.timeout_min  # or else the job is told to stop as it starts
+    # SLURM may send the signal up to a minute early, and a short job must not be told to stop as it starts.
+    params["signal_delay_s"] = min(settings.signal_delay_s, 15 * settings.timeout_min)
     params["submitit_folder"] = params["submitit_folder"] or str(store.folder.absolute() / "slurm" / "%j")
     params["gpus_per_node"] = params["gpus_per_node"] or None
     if params["mem_per_cpu"] or (params["mem_per_gpu"] and device != "cpu"):  # sbatch takes one way to ask

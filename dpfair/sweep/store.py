@@ -19,7 +19,8 @@ from dpfair.sweep.manifest import Entry, Manifest, Part
 
 FORMAT = 1
 FAILED = "failed"
-FLUSH_SECONDS = 1.0
+_FLUSH_SECONDS = 1.0
+_MOST_RECORDS = 500  # in a file, so that each try on a full disk is cheap however many are waiting
 
 
 class Record(NamedTuple):
@@ -128,7 +129,7 @@ class Writer:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.waiting: list[Record] = []
-        self._last = -FLUSH_SECONDS
+        self._last = -_FLUSH_SECONDS
 
     def add(self, record: Record, traceback: str = "") -> None:
         self.waiting.append(record)
@@ -141,7 +142,7 @@ class Writer:
                 path.unlink(missing_ok=True)
 
     def flush_if_due(self) -> None:
-        if self.waiting and time.monotonic() - self._last >= FLUSH_SECONDS:
+        if self.waiting and time.monotonic() - self._last >= _FLUSH_SECONDS:
             with contextlib.suppress(OSError):
                 self._flush()
 
@@ -164,5 +165,6 @@ class Writer:
 
     def _flush(self) -> None:
         self._last = time.monotonic()
-        self.store.save(self.waiting)
-        self.waiting = []
+        while self.waiting:
+            self.store.save(self.waiting[:_MOST_RECORDS])
+            del self.waiting[:_MOST_RECORDS]

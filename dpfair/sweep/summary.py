@@ -57,8 +57,9 @@ def show_study(study: Study, twin: pd.DataFrame | None = None, comparison: str =
     show_notices(notices)
     if len(results):
         _paragraph("These metrics are exact, so not private. To share a model, use dpfair.release.")
-    written = [name for name in ("results.csv", "groups.csv", "report.html") if (study.folder / name).exists()]
-    say(f"In {study.folder}: {', '.join(written)}")
+    tables, report = study.folder / "results.csv", study.folder / "report.html"
+    is_fresh = report.exists() and report.stat().st_mtime >= tables.stat().st_mtime
+    say(f"In {study.folder}: results.csv, groups.csv{', report.html' * is_fresh}")
     show_missing(study)
 
 
@@ -108,14 +109,15 @@ def _show_setting(results: pd.DataFrame, groups: pd.DataFrame, twin: pd.DataFram
         f"Test split, {f'mean of {len(test):,} runs, ' * (len(test) > 1)}with 95% intervals."
         + (f" Positive class: {positive[0]}" if positive else "")
     )
-    for panel in _PANELS:
+    own = [name for name in table.columns if f"{name}_difference" in test and name not in _GAPS]  # a user's metrics
+    for panel in [*_PANELS, *({name: name} for name in own)]:
         if shown := [name for name in panel if name in table and table[name].notna().any()]:
             rows = [
                 [label, f"{row['rows']:,.0f}", *(_interval(row, name) for name in shown)]
                 for label, row in table.iterrows()
             ]
             _table(["group", "rows", *(panel[name] for name in shown)], rows)
-    gaps = [[title, _number(test[f"{name}_difference"].mean())] for name, title in _GAPS.items()]
+    gaps = [[_GAPS.get(name, name), _number(test[f"{name}_difference"].mean())] for name in (*_GAPS, *own)]
     _table(["gap between groups", "largest - smallest"], gaps)
     for reason in test["undefined"].dropna().unique()[:3] if "undefined" in test else ():
         _paragraph(f"Undefined (-): {reason}")

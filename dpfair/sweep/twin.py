@@ -3,7 +3,6 @@
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from dpfair.errors import UserError
 from dpfair.runs.execute import execute
 from dpfair.runs.plan import plan
 from dpfair.runs.run import Run
@@ -24,7 +23,7 @@ def twin_groups(composed: Composed) -> pd.DataFrame | None:
             return None
         with threadpool_limits(1):
             rows = [row for outcome in execute(twins) for row in outcome.groups]
-    except UserError:
+    except Exception:  # the command's own runs are done, and the comparison command will name the cause
         return None
     return pd.DataFrame(rows) if rows else None
 

@@ -8,6 +8,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import dpfair
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
 TROUBLE = '''
 import os, pathlib, signal, time
 
@@ -34,11 +38,35 @@ class Trouble(Metrics):
         return {}
 '''
 
+STALLING = '''
+import itertools, pathlib, time
+
+from dpfair.engine import trainer
+from dpfair.engine.rules.dpsgd import DPSGD
+
+trainer.CHECKPOINT_SECONDS = 0
+calls = itertools.count()
+
+
+class Stalling(DPSGD):
+    """Logs each step, and stalls in the middle of a training for as long as the file `armed` exists."""
+
+    def scales(self, batch):
+        with open("steps.log", "a") as log:
+            log.write(".")
+        if next(calls) == 700 and pathlib.Path("armed").exists():
+            pathlib.Path("stalled").touch()
+            time.sleep(600)
+        return super().scales(batch)
+'''
+
 
 class Project:
     """A user's folder, with their own options in conf/."""
 
     quick = ("optimizer.steps=5", "optimizer.batch_size=64", "model.hidden=[4]", "out=study")
+
+    long = ("optimizer=stalling", "optimizer.steps=1000", "optimizer.batch_size=256", "model.hidden=[4]", "out=study")
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -46,6 +74,8 @@ class Project:
         self.started: list[subprocess.Popen] = []
         self.write("trouble.py", TROUBLE)
         self.write("conf/metrics/trouble.yaml", "_target_: trouble.Trouble\nmode: fine\n")
+        self.write("stalling.py", STALLING)
+        self.write("conf/optimizer/stalling.yaml", "defaults: [dpsgd]\n_target_: stalling.Stalling\n")
 
     def write(self, name: str, text: str = "") -> Path:
         path = self.folder / name
@@ -71,6 +101,18 @@ class Project:
         log.unlink(missing_ok=True)
         return {mode: int(pid) for mode, pid in map(str.split, lines)}
 
+    def disarm_once_stalled(self) -> None:
+        self.until((self.folder / "stalled").exists)
+        for name in ("armed", "steps.log"):
+            (self.folder / name).unlink()
+
+    def assert_long_run_went_on(self) -> None:
+        """It took only the steps that were left, and still gives what an undisturbed run does."""
+        assert 300 <= len((self.folder / "steps.log").read_text()) < 950
+        assert not list((self.folder / "study").rglob("*.npz*"))
+        calm = dpfair.run([*self.long, "optimizer=dpsgd", "out=calm"]).results
+        assert list(self.results()["auc_roc"]) == pytest.approx(list(calm["auc_roc"]), abs=1e-9)
+
     def results(self, study: str = "study") -> pd.DataFrame:
         return pd.read_csv(self.folder / study / "results.csv")
 
@@ -94,5 +136,5 @@ def project(tmp_path, monkeypatch):
         process.kill()
         process.wait()
     for name, module in list(sys.modules.items()):
-        if str(vars(module).get("__file__")).startswith(str(tmp_path)):
+        if str(vars(module).get("__file__")).startswith((str(tmp_path), str(EXAMPLES))):
             del sys.modules[name]

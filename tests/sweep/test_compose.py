@@ -205,6 +205,14 @@ def test_lists_and_quotes_of_text(project):
     assert [run.metrics.text for run in found] == ["a,b", ">1", None]
 
 
+def test_an_escaped_interpolation_stays_text(project):
+    project.write("texts.py", TEXTS)
+    project.write("conf/metrics/texts.yaml", "_target_: texts.Texts")
+    overrides = ["metrics=texts", r"metrics.text='\${seed}'", r"metrics.texts=['\${seed}','${model.name}']"]
+    (run,) = compose_runs(overrides, ["conf"]).runs
+    assert (run.metrics.text, run.metrics.texts) == ("${seed}", ("${seed}", "mlp"))
+
+
 def test_an_unused_key_is_dropped_with_a_notice():
     composed = compose_runs(["optimizer=sgd", "optimizer.clip=1,2", "privacy.epsilon=1", "fairness.bound=0.1"])
     assert len(composed.runs) == 1
@@ -227,6 +235,9 @@ def test_an_unused_key_is_dropped_with_a_notice():
         ("optimizer.clip=inf", "optimizer.clip=inf"),
         ("optimizer.lr=nan", "optimizer.lr=nan"),
         ("optimizer.lr=${nowhere}", "cannot be resolved"),
+        ("out=${hydra:runtime.choices.dataset}", "${dataset.name}"),
+        ("out=${dataset}", "valid path"),
+        ("out=", "give a folder"),
         ("optimizer.lr.x=1", "optimizer.lr"),
         ("optimizer.lr", "KEY=VALUE"),
         ("optimizer.lr=interval(0.1,1)", "add samples="),

@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import nbformat
 import pandas as pd
 import psutil
 import pytest
+from nbclient import NotebookClient
 
 import dpfair
 from dpfair.sweep.store import Store
@@ -70,6 +72,15 @@ def test_a_sweep_that_is_killed_outright_resumes_to_the_same_results(project):
     pd.testing.assert_frame_equal(project.results(), project.results("calm"), atol=1e-5)
 
 
+def test_a_long_run_that_is_killed_goes_on_from_its_checkpoint(project):
+    project.write("armed")
+    process = project.start("--config-dir", "conf", *project.long, "compare=false")
+    project.disarm_once_stalled()
+    process.kill()
+    assert project.command("--config-dir", "conf", *project.long, "compare=false").returncode == 0
+    project.assert_long_run_went_on()
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_ctrl_c_stops_quickly_and_says_how_to_resume(project, stop):
     _, process, workers = hanging_sweep(project)
@@ -90,6 +101,37 @@ def test_spawned_workers_find_a_users_class_from_a_script_with_no_guard(project)
     """
     output = subprocess.check_output([sys.executable, project.write("script.py", script)], text=True)
     assert output.count("finished 2") == output.count("to train") == 1
+
+
+def test_run_works_in_a_notebook(project):
+    cell = f"import dpfair\ndpfair.run({[*project.quick, 'seed=0,1']})\ndpfair.load('study').results.shape[0]"
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell)])
+    NotebookClient(notebook, timeout=120).execute()
+    assert notebook.cells[0].outputs[-1].data["text/plain"] == "4"
+
+
+def test_workers_inherit_the_compiled_kernels(project):
+    project.write(
+        "compiled.py",
+        """
+        import os, sys
+        from dpfair.fairness.metrics import Metrics
+
+        def loaded():
+            return len(getattr(getattr(sys.modules.get("dpfair.engine.cpu.updates"), "adam", None), "signatures", ()))
+
+        os.register_at_fork(after_in_child=lambda: at_fork.append(loaded()))
+        at_fork = []
+
+        class Compiled(Metrics):
+            def extra(self, *arrays):
+                return {"at_fork": at_fork[0], "at_end": loaded()}
+        """,
+    )
+    project.write("conf/metrics/compiled.yaml", "_target_: compiled.Compiled")
+    done = project.command("-m", "--config-dir", "conf", *project.quick, "metrics=compiled", "seed=0,1")
+    assert done.returncode == 0, "the metric raises only in the comparison without privacy, which is not forked"
+    assert list(project.results()["at_fork"]) == list(project.results()["at_end"]) == [1] * 4
 
 
 def test_each_worker_has_one_thread(project):

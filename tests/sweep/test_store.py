@@ -157,6 +157,21 @@ def test_a_file_that_is_not_ours_is_never_replaced(project):
     assert mine.read_text() == "mine"
 
 
+def test_only_a_studys_own_checkpoints_are_cleared(project):
+    mine = [project.write(f"study/{folder}/best.npz", "mine") for folder in ("checkpoints", "store/checkpoints")]
+    stale = project.write(f"study/store/checkpoints/{'0' * 24}.npz")
+    run(project)
+    assert all(path.exists() for path in mine) and not stale.exists()
+
+
+def test_a_path_and_many_overrides_give_a_short_folder(project):
+    rows = [f"{index % 5},{'fm'[index % 2]},{index % 3 == 0}" for index in range(600)]
+    file = project.write(f"deep/er/{'größe ' * 30}.csv", "\n".join(["age,sex,größe", *rows]))
+    table = ["dataset=table", f"dataset.path={file}", "dataset.target=größe", "dataset.positive=true"]
+    study = dpfair.run([*project.quick[:-1], *table, "dataset.groups=[sex]", "optimizer=sgd"])
+    assert study.finished == 1 and study.folder.parent == Path("outputs") and len(study.folder.name) <= 60
+
+
 def test_a_bad_setting_stops_a_sweep_before_anything_is_written(project):
     with pytest.raises(UserError, match=r"(?s)count_noise.*The setting: optimizer.count_noise=0.01"):
         run(project, "optimizer=dpsgd_global_adapt", "optimizer.count_noise=50,0.01")
