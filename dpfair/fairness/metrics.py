@@ -48,7 +48,7 @@ class _Scored:
 def evaluate(
     metrics: Metrics, data: Data, rows: np.ndarray, probabilities: np.ndarray, predictions: np.ndarray
 ) -> tuple[Row, list[Row]]:
-    """Return the overall metrics with the gaps, and a row for everyone, each group and (of three or more) each class."""
+    """The overall metrics with the gaps, and a row for everyone, each group and (of three or more) each class."""
     scored, groups = _Scored(data.labels[rows], predictions, probabilities), data.groups[rows]
     positive = data.class_names[1] if len(data.class_names) == 2 else None
 
@@ -126,7 +126,7 @@ def _combine(scored: _Scored, classes: Sequence[Row]) -> Row:
     if len(classes) == 1:
         return classes[0]
     row = dict.fromkeys(classes[0]) | _rate(
-        "accuracy", np.count_nonzero(scored.labels == scored.predictions), len(scored.labels)
+        "accuracy", int((scored.labels == scored.predictions).sum()), len(scored.labels)
     )
     for name in ("auc_roc", "auc_pr"):  # averaged over the classes that these rows have
         known = [values[name] for values in classes if values[name] is not None]
@@ -141,8 +141,8 @@ def _as_group(values: Row) -> Row:
 
 
 def _one_against_rest(actual: np.ndarray, predicted: np.ndarray, scores: np.ndarray) -> Row:
-    rows, positives, accepted = len(actual), np.count_nonzero(actual), np.count_nonzero(predicted)
-    hits = np.count_nonzero(actual & predicted)
+    rows = len(actual)
+    positives, accepted, hits = (int(np.count_nonzero(mask)) for mask in (actual, predicted, actual & predicted))
     fractions = [
         (rows - positives - accepted + 2 * hits, rows),
         (accepted, rows),
@@ -150,15 +150,14 @@ def _one_against_rest(actual: np.ndarray, predicted: np.ndarray, scores: np.ndar
         (accepted - hits, rows - positives),
         (hits, accepted),
     ]
-    row = _areas(actual, scores, int(positives))
+    row = _areas(actual, scores, positives)
     for name, fraction in zip(_RATES, fractions, strict=True):
         row |= _rate(name, *fraction)
     return row
 
 
-def _rate(name: str, hits: int | np.integer, total: int | np.integer) -> Row:
+def _rate(name: str, hits: int, total: int) -> Row:
     """A proportion with Wilson's 95% interval."""
-    hits, total = int(hits), int(total)
     if not total:
         return {name: None, f"{name}_low": None, f"{name}_high": None}
     centre = (hits + _Z**2 / 2) / (total + _Z**2)

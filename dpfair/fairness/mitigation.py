@@ -84,7 +84,10 @@ class Evidence:
 
 
 class Mitigation(Objective):
-    """No mitigation. A subclass overrides `initial_state` with `adjust` or `weigh` (during training), or `decide` (after it)."""
+    """No mitigation.
+
+    A subclass overrides `initial_state` with `adjust` or `weigh` (during training), or `decide` (after it).
+    """
 
     needs_group: ClassVar[bool] = False  # whether prediction reads the group
     two_classes_only: ClassVar[bool] = False

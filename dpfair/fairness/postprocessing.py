@@ -22,12 +22,11 @@ class PostProcessing(BoundedMitigation):
     two_classes_only: ClassVar[bool] = True
 
     share: Share | None
-    """The part of the budget spent on the thresholds. Null takes 0.1, or up to 0.4 if the bound is tight for the noise."""
+    """The thresholds' part of the budget. Null takes 0.1, or up to 0.4 if the bound is tight for the noise."""
 
     def query(self, privacy: Privacy, persons: float, groups: int) -> Query | None:
-        smallest = (
-            persons / (1.5 * groups) * (1 if self.metric == "parity" else 0.2)
-        )  # a guess, since sizes are private
+        # A guess at the smallest group, since the sizes are private.
+        smallest = persons / (1.5 * groups) * (1 if self.metric == "parity" else 0.2)
         options = [privacy.query(self.name, share) for share in ([self.share] if self.share else _SHARES)]
         return next((query for query in options if query.noise_multiplier < smallest * self.bound / 3), options[-1])
 

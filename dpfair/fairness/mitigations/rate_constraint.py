@@ -6,12 +6,14 @@ makes the prices answer to the gap that users see.
 """
 
 import numpy as np
+from pydantic import Field
 
 from dpfair.config import Positive
 from dpfair.engine.batch import Array, Batch
 from dpfair.fairness.mitigation import BoundedMitigation, Evidence
 
-_HIGHEST_PRICE = 3.0
+_HIGHEST_PRICE = 6.0
+_CAUTION = 0.07  # aim lower by this part of one step's noise on a rate, about half of what stays after averaging
 _MEMORY = 0.98  # of the running counts that the final report reads
 
 
@@ -20,6 +22,8 @@ class RateConstraint(BoundedMitigation):
 
     price_rate: Positive
     """How fast the prices answer to a gap beyond the bound."""
+    damping: float = Field(ge=0)
+    """How strongly the present gap acts, beside the prices. Without it the model and the prices chase each other."""
     sharpness: Positive
     """The factor on the logits in the smooth stand-in for a prediction."""
     margin: float
@@ -39,6 +43,7 @@ class RateConstraint(BoundedMitigation):
             active[:, 0] = 0  # the negative class's rates mirror the positive's
         return {
             "active": active[:, None, None],
+            "caution": np.full((1, 1, 1, 1), _CAUTION * evidence.step_noise),
             "prices": np.zeros((strata, groups, groups, classes)),
             "recent": np.zeros((strata, groups, classes)),
             "totals": np.zeros((strata, groups, 1)),
@@ -71,8 +76,9 @@ class RateConstraint(BoundedMitigation):
 
     def _move_prices(self, batch: Batch, counts: Array) -> None:
         state, runs = batch.state, len(counts)
-        rate, aim = (
-            batch.xp.reshape(value, (runs, 1, 1, 1, 1)) for value in (self.price_rate, self.bound - self.margin)
+        rate, damping, aim = (
+            batch.xp.reshape(value, (runs, 1, 1, 1, 1))
+            for value in (self.price_rate, self.damping, self.bound - self.margin)
         )
         state["steps"] += 1
         state["totals"] += counts.sum(axis=3, keepdims=True)
@@ -80,21 +86,20 @@ class RateConstraint(BoundedMitigation):
         # Group sizes are averaged over all steps so far, since one batch's noisy size may be near zero.
         sizes = (state["totals"] / state["steps"]).clip(min=1)
         rates = counts / sizes
-        excess = (rates[:, :, :, None] - rates[:, :, None] - aim).clip(-2, 2)
-        # A small group's price acts on few rows, so it must move as slowly as the group is small.
-        shares = sizes / batch.expected_size.reshape(runs, 1, 1, 1)
-        pace = batch.xp.minimum(shares[:, :, :, None], shares[:, :, None]).clip(max=1)
-        prices = state["prices"] = (state["prices"] + rate * excess * state["active"]).clip(0, _HIGHEST_PRICE)
-        paced = prices * pace
-        state["costs"][:, :, :-1] = (paced.sum(axis=3) - paced.sum(axis=2)) / shares
+        smaller = batch.xp.minimum(sizes[:, :, :, None], sizes[:, :, None])
+        aim = (aim - state["caution"] / smaller).clip(min=0)
+        excess = (rates[:, :, :, None] - rates[:, :, None] - aim).clip(-2, 2) * state["active"]
+        prices = state["prices"] = (state["prices"] + rate * excess).clip(0, _HIGHEST_PRICE)
+        # A price is shared among the smaller group's rows, so that a tiny group cannot swamp the loss.
+        pushes = (prices + damping * excess).clip(0, _HIGHEST_PRICE) * smaller
+        state["costs"][:, :, :-1] = (pushes.sum(axis=3) - pushes.sum(axis=2)) / sizes
 
     def review(self, state: dict[str, np.ndarray], evidence: Evidence) -> None:
-        steps, active = float(state["steps"].ravel()[0]), state["active"][:, 0, 0] > 0
-        sizes = (state["totals"] / steps)[active.any(axis=1)].clip(min=1e-3)
-        rates = state["recent"][active.any(axis=1)] / (1 - _MEMORY**steps) / sizes
+        steps = state["steps"].item()
+        strata, classes = np.nonzero(state["active"][:, 0, 0])
+        sizes = (state["totals"][strata, :, 0] / steps).clip(min=1e-3)  # (constrained rate, group)
+        rates = state["recent"][strata, :, classes] / (1 - _MEMORY**steps) / sizes
         errors = np.sqrt(evidence.step_noise**2 + sizes / 4) / sizes / np.sqrt(min(steps, 2 / (1 - _MEMORY)))
-        # The widest gap that the noise cannot explain.
-        gaps = (rates - 2 * errors).max(axis=1) - (rates + 2 * errors).min(axis=1)
-        beyond = gaps[active[active.any(axis=1)]].max() > self.bound
-        reached = np.ptp(rates.clip(0, 1), axis=1)[active[active.any(axis=1)]].max()
-        self.report(evidence, float(reached) if beyond else 0.0, errors.max(axis=(0, 2)))
+        beyond_the_noise = ((rates - 2 * errors).max(axis=1) - (rates + 2 * errors).min(axis=1)).max()
+        reached = np.ptp(rates.clip(0, 1), axis=1).max() if beyond_the_noise > self.bound else 0.0
+        self.report(evidence, float(reached), errors.max(axis=0))

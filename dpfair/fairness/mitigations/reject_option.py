@@ -62,7 +62,7 @@ class RejectOption(PostProcessing):
         sizes = [counts[sides == side, :, :1].sum(axis=0).clip(min=1) for side in (0, 1)]
         gaps = np.abs((pooled(counts, 0) / sizes[0] - pooled(counts, 1) / sizes[1]).mean(axis=0))
         variances = (estimate.errors * counts[..., :1]) ** 2
-        gaps += np.sqrt(sum(pooled(variances, side) / sizes[side] ** 2 for side in (0, 1)).mean(axis=0))
+        gaps += np.sqrt((pooled(variances, 0) / sizes[0] ** 2 + pooled(variances, 1) / sizes[1] ** 2).mean(axis=0))
         accepted = pooled(estimate.calibrated, 0) + pooled(estimate.calibrated, 1) + pooled(estimate.calibrated, 2)
         negatives, positives = estimate.calibrated[..., 0].sum(axis=0).clip(min=1)
         balanced = 0.5 * (accepted[1] / positives + (negatives - accepted[0]) / negatives)
@@ -74,9 +74,8 @@ class RejectOption(PostProcessing):
     def _sides(self, estimate: Curves, names: tuple[str, ...]) -> np.ndarray:
         """1 for each privileged group, and 0 for the others."""
         if self.privileged is not None:
-            return np.isin([name.casefold() for name in names], [name.casefold() for name in self.privileged]).astype(
-                int
-            )
+            privileged = {name.casefold() for name in self.privileged}
+            return np.array([int(name.casefold() in privileged) for name in names])
         counts = estimate.counts[:-1].sum(axis=1)
         accepted, sizes = counts[:, np.searchsorted(estimate.cuts, 0.5)], counts[:, 0]
         return (accepted * sizes.sum() > sizes * accepted.sum()).astype(int)

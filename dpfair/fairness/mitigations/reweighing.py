@@ -34,8 +34,8 @@ class Reweighing(Mitigation):
         cells = counts[known].clip(min=max(evidence.noise, 1))
         weights = np.ones((len(counts) + 1, evidence.classes))
         weights[np.flatnonzero(known)] = np.outer(cells.sum(axis=1), cells.sum(axis=0)) / (max(cells.sum(), 1) * cells)
-        weights = weights.clip(max=self.largest_weight).ravel()
-        return {"weights": weights, "largest": weights.max(keepdims=True)}
+        capped = weights.clip(max=self.largest_weight).ravel()
+        return {"weights": capped, "largest": capped.max(keepdims=True)}
 
     def weigh(self, batch: Batch) -> tuple[Array, Array]:
         weights = batch.state["weights"]
