@@ -18,7 +18,8 @@ from dpfair.engine.sampling import PoissonSampler, ShuffleSampler, padded
 from dpfair.engine.step import Step
 from dpfair.models.network import Weights
 
-CHECKPOINT_SECONDS = 60.0
+CHECKPOINT_SECONDS = 5.0
+_WORK_PER_SAVE = 50  # so that saving a large stack takes at most 2% of the time
 _BLOCK_EXAMPLES = 16_384
 
 
@@ -52,7 +53,7 @@ def train(
     report = progress or (lambda share: None)
     done = checkpoint.restore(saved, _arrays(step), device) if saved else 0
     report(done / stops[-1])
-    saved_at = time.monotonic()
+    due = time.monotonic() + CHECKPOINT_SECONDS
     for first in range(done - done % length, stops[-1], length):
         blocks = [sampler.block(first, length) for sampler in samplers]
         numbers = np.arange(first, first + length)
@@ -69,9 +70,10 @@ def train(
             done = stop
             if stop in stops:
                 yield from _snapshots(step, members, stop)
-        if saved and done < stops[-1] and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+        if saved and done < stops[-1] and (began := time.monotonic()) > due:
             checkpoint.save(saved, _arrays(step), device, done)
-            saved_at = time.monotonic()
+            ended = time.monotonic()
+            due = ended + max(CHECKPOINT_SECONDS, _WORK_PER_SAVE * (ended - began))
     if saved:
         saved.unlink(missing_ok=True)
 

@@ -131,7 +131,8 @@ def _score(item: Plan, snapshot: Snapshot, scorer: Scorer, evidence: Evidence) -
     summaries, groups = [], []
     for name, rows in splits.items():
         scores = scorer(rows)
-        summary, table = evaluate(run.metrics, data, rows, scores, decision.predict(scores, data.groups[rows]))
+        predictions = decision.predict(scores, data.groups[rows])
+        summary, table = evaluate(run.metrics, *item.fold.judged(rows, scores, predictions))
         column, bound = run.fairness.promise or ("", 0.0)
         summary["bound_met"] = None if summary.get(column) is None else summary[column] <= bound
         summaries.append({"split": name, **facts, **summary})

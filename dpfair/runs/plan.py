@@ -63,9 +63,9 @@ class Plan:
     @property
     def stack(self) -> Hashable:
         """Equal for runs that can train side by side and take about as many steps."""
-        run, objective = self.run, self.run.fairness if self.run.fairness.adjusts else NO_MITIGATION
+        run = self.run
         length = None if _is_prefix(run.optimizer) else (run.optimizer.epochs, run.optimizer.steps)
-        return self.fold.data, run.model, stack_key(run.optimizer), stack_key(objective), length
+        return self.fold.data, run.model, stack_key(run.optimizer), stack_key(self._objective), length
 
     @property
     def training(self) -> Hashable:
@@ -85,7 +85,7 @@ class Plan:
 
 
 def _is_prefix(optimizer: Optimizer) -> bool:
-    """Whether a shorter run is the start of a longer one. Privacy's noise and a falling rate both depend on the length."""
+    """Whether a shorter run is the start of a longer one. Noise and a falling rate both depend on the length."""
     return not optimizer.private and optimizer.schedule == "constant"
 
 
@@ -110,7 +110,7 @@ def plan(run: Run) -> Plan:
     notices = list(fold.notices)
     if run.optimizer.batch_size > persons:
         notices.append(
-            f"optimizer.batch_size={run.optimizer.batch_size} is more than the training set, so every step uses all of it."
+            f"optimizer.batch_size={run.optimizer.batch_size} is more than the training rows, so each step takes all."
         )
     if run.privacy and run.privacy.delta >= 1 / persons:
         notices.append(

@@ -45,23 +45,33 @@ def tied(width, classes):
 
 BUILDERS = {
     "tanh": lambda w, k: nn.Sequential(nn.Linear(w, 48), nn.Tanh(), nn.Linear(48, 19), nn.Tanh(), nn.Linear(19, k)),
-    "relu": lambda w, k: nn.Sequential(nn.Linear(w, 6), nn.ReLU(), nn.Linear(6, 6, bias=False), nn.ReLU(), nn.Linear(6, 1)),
+    "relu": lambda w, k: nn.Sequential(
+        nn.Linear(w, 6), nn.ReLU(), nn.Linear(6, 6, bias=False), nn.ReLU(), nn.Linear(6, 1)
+    ),
     "linear": lambda w, k: nn.Linear(w, k),
     "cnn": lambda c, k: nn.Sequential(
         nn.Conv2d(c, 32, 3), nn.Tanh(), nn.Conv2d(32, 16, 3), nn.Tanh(), nn.Flatten(), nn.Linear(16 * 5 * 4, k)
     ),
     "strided": lambda c, k: nn.Sequential(
-        nn.Conv2d(c, 5, 2, padding=1, bias=False), nn.ReLU(), nn.Conv2d(5, 19, 3, 2, 1), nn.Flatten(), nn.Linear(19 * 25, k)
+        nn.Conv2d(c, 5, 2, padding=1, bias=False),
+        nn.ReLU(),
+        nn.Conv2d(5, 19, 3, 2, 1),
+        nn.Flatten(),
+        nn.Linear(19 * 25, k),
     ),
-    "pooled": lambda c, k: nn.Sequential(nn.Conv2d(c, 4, 3), nn.ReLU(True), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(36, k)),
-    "grey": lambda c, k: nn.Sequential(nn.Conv2d(c, 4, 3), nn.GELU(), nn.Conv2d(4, 2, 3), nn.Flatten(), nn.Linear(40, k)),
+    "pooled": lambda c, k: nn.Sequential(
+        nn.Conv2d(c, 4, 3), nn.ReLU(True), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(36, k)
+    ),
+    "grey": lambda c, k: nn.Sequential(
+        nn.Conv2d(c, 4, 3), nn.GELU(), nn.Conv2d(4, 2, 3), nn.Flatten(), nn.Linear(40, k)
+    ),
     "residual": Residual,
     "tied": tied,
     "dropout": lambda w, k: nn.Sequential(nn.Linear(w, 64), nn.Dropout(), nn.Linear(64, k)),
     "batch_norm": lambda w, k: nn.Sequential(nn.Linear(w, 32), nn.BatchNorm1d(32), nn.Linear(32, k)),
     "centred": Centred,
     "wrong_classes": lambda w, k: Residual(w, 7),
-}  # fmt: skip
+}
 FAST = ["tanh", "relu", "linear", "cnn", "strided"]
 THROUGH_OPACUS = ["pooled", "grey", "residual", "tied"]
 
@@ -155,11 +165,16 @@ def test_adaptive_bounds_move_as_published_and_divide_by_the_expected_batch(devi
     data = data_for("tanh")
     norms = np.linalg.norm(example_gradients("tanh", data, Named(name="tanh").network((41,), 2)), axis=1)
     start = float(np.median(norms))
+    clip = start / 2.5
     for overrides, key, expected in [
         (f"dpsgd_global_adapt optimizer.z={start}", "z", start * math.exp(32 / 100 - 0.1)),
-        (f"dpsgd_bounded optimizer.clip={start / 2.5} optimizer.lowest_clip=0.01", "clip", start / 2.5 * math.exp(0.2 * (0.32 - 0.5))),
+        (
+            f"dpsgd_bounded optimizer.clip={clip} optimizer.lowest_clip=0.01",
+            "clip",
+            clip * math.exp(0.2 * (0.32 - 0.5)),
+        ),
         ("dpsgd_bounded optimizer.clip=50 optimizer.lowest_clip=49", "clip", 49),
-    ]:  # fmt: skip
+    ]:
         bench = Bench(data, Named(name="tanh"), run(f"optimizer={overrides}").optimizer, device)
         bench.gradients(range(64), divisor=100)
         assert float(bench.step.rule_state[key][0, 0]) == pytest.approx(expected, rel=1e-5)

@@ -4,18 +4,25 @@ A row number of -1 is padding.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numba import njit
 
 from dpfair.engine.cpu.lanes import WIDTH, load, prefetch, splat, store, total, where_positive
 
-# No "nnan" or "ninf": the step relies on seeing non-finite values.
-kernel = njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp", "nsz"})
-
 NONE, TANH, RELU = range(3)
 _AHEAD = 12  # rows between asking for one and needing it
 _NEGLIGIBLE = np.float32(1e-15)  # smaller gradients would turn denormal, which many processors crawl through
+
+
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile on first use, and keep the result on disk where a folder can be written."""
+    relaxed = {"contract", "reassoc", "arcp", "nsz"}  # no "nnan" or "ninf": the step must see non-finite values
+    try:
+        return njit(function, cache=True, error_model="numpy", fastmath=relaxed)
+    except RuntimeError:
+        return njit(function, error_model="numpy", fastmath=relaxed)
 
 
 @kernel

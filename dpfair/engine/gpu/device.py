@@ -1,4 +1,4 @@
-"""The step's primitives in torch, for a GPU. No method reads a value back, so a step can be replayed as a CUDA graph."""
+"""The step's primitives in torch, for a GPU. None reads a value back, so a CUDA graph can replay a step."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
