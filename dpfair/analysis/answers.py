@@ -17,8 +17,9 @@ from dpfair.analysis.selection import DPSGD, GLOBAL_ADAPT, ranked
 from dpfair.analysis.settings import Budget, Setting, budget_name
 from dpfair.analysis.table import records
 
-_ONE_RUN = "A test needs two runs of each that share a seed and fold: add folds=5, or seed=range(5)."
+_FEW_RUNS = "With fewer than three runs of each, a test can show little or nothing: add folds=5, or seed=range(5)."
 _MOST_EFFECTS = 4
+_SEE_TABLE = "The table “What each mitigation won back” has the gap and accuracy of each."
 _UNANSWERED = "This study cannot say."
 
 
@@ -47,8 +48,8 @@ def _points(change: float) -> str:
     return f"{abs(change) * 100:.{2 if abs(change) < 0.01 else 1}f} points"
 
 
-def _untestable(first: Setting, second: Setting) -> bool:
-    return int((first.ok & second.ok).sum()) < 2
+def _pairs(first: Setting, second: Setting) -> int:
+    return int((first.ok & second.ok).sum())
 
 
 def _scores(setting: Setting, gaps: tuple[str, ...] = ("accuracy_difference", PARITY)) -> str:
@@ -138,7 +139,7 @@ def _harm(found: Findings) -> Finding | None:
     if panel.main == DPSGD and (untuned := panel.untuned(DPSGD)) and untuned is not private:
         verdict = found.change(untuned, baseline, "accuracy").verdict
         details.append(f"Left at the best non-private setting, DPSGD gave {untuned.mean('accuracy'):.2%} ({verdict}).")
-    return Finding(headline, (*details, *[_ONE_RUN] * _untestable(private, baseline)), condition=panel.condition)
+    return Finding(headline, (*details, *[_FEW_RUNS] * (_pairs(private, baseline) < 3)), condition=panel.condition)
 
 
 def _helped(found: Findings, candidate: Setting, reference: Setting, opening: str, *extra: str) -> Finding:
@@ -147,8 +148,9 @@ def _helped(found: Findings, candidate: Setting, reference: Setting, opening: st
     on_gaps = _gap_summary(found, candidate, reference) or "no gap clearly changed"
     headline = f"{on_accuracy.get(accuracy, 'Inconclusive for accuracy')}; {on_gaps}."
     first, *rest = _moves(found, candidate, reference)
-    if _untestable(candidate, reference):
-        headline, rest = "Inconclusive.", [_ONE_RUN]
+    if (pairs := _pairs(candidate, reference)) < 2:
+        headline, rest = "Inconclusive.", []
+    rest += [_FEW_RUNS] * (pairs < 3)
     return Finding(headline, (f"{opening}, {first}", *rest, *extra), condition=found.panel.condition)
 
 
@@ -231,11 +233,7 @@ def _mitigation(effects: list[Effect]) -> Finding:
         headline = "Yes." if len(verdicts) == 1 else f"Yes: {narrowed} of {len(verdicts)} narrowed their gap."
     else:
         headline = "Inconclusive." if {"inconclusive", UNDEFINED} & set(verdicts) else "No."
-    if len(effects) <= _MOST_EFFECTS:
-        details = [_effect(effect) for effect in effects]
-    else:
-        narrowest = min(effects, key=lambda e: np.nan_to_num(e.setting.mean(e.metric, "validation"), nan=np.inf))
-        details = [f"The narrowest on validation: {_effect(narrowest)}"]
+    details = [_effect(effect) for effect in effects] if len(effects) <= _MOST_EFFECTS else [_SEE_TABLE]
     kept = [effect.within_bound for effect in effects if effect.within_bound is not None]
     if not all(kept):
         details.append(f"The mean test gap is above the requested bound for {kept.count(False)} of {len(kept)}.")

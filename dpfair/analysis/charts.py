@@ -19,6 +19,7 @@ from dpfair.analysis.table import Table
 
 _MOST_GROUPS = 12
 _MOST_SERIES = 8
+_NOT_PRIVATE = "Not private"
 
 
 def _series_name(setting: Setting) -> str:
@@ -80,7 +81,8 @@ def frontier_charts(scope: Scope) -> list[Chart]:
         metrics = [metric for metric in ("accuracy_difference", PARITY) if scope.has(metric)]
     caption = (
         "Test means: up and to the left is better. A line joins a method's best settings, those that no other beats on "
-        "both validation accuracy and validation gap. Faint marks are its other settings."
+        "both validation accuracy and validation gap. Faint marks are its other settings. A mitigation's line covers "
+        "every optimizer that it ran with."
     )
     return [
         Chart(
@@ -93,17 +95,28 @@ def frontier_charts(scope: Scope) -> list[Chart]:
     ]
 
 
-def _draw_frontier(scope: Scope, metric: str, figure: Figure) -> None:
-    def methods(budget: Budget | None) -> dict[str, list[Setting]]:
-        pool = [s for s in accounted(scope.at(budget)) if aim(s) in (None, metric) and np.isfinite(s.mean(metric))]
-        return grouped(pool, lambda setting: setting.method + ("" if budget else ", not private"))
+def _frontier_series(scope: Scope, metric: str) -> dict[Budget | None, dict[str, list[Setting]]]:
+    """Each budget's settings by method. Beside a budget, all that is not private is one series."""
 
-    budgets = scope.budgets_or_none
-    pools = {budget: methods(None) | methods(budget) for budget in budgets}
-    style = looks(name for pool in pools.values() for name in pool)
+    def candidates(budget: Budget | None) -> list[Setting]:
+        return [s for s in accounted(scope.at(budget)) if aim(s) in (None, metric) and np.isfinite(s.mean(metric))]
+
+    def name(setting: Setting) -> str:
+        return setting.mitigation.capitalize() or optimizer_name(setting.optimizer)
+
+    reference = {_NOT_PRIVATE: pool} if scope.budgets and (pool := candidates(None)) else {}
+    return {budget: grouped(candidates(budget), name) | reference for budget in scope.budgets_or_none}
+
+
+def _draw_frontier(scope: Scope, metric: str, figure: Figure) -> None:
+    budgets, pools = scope.budgets_or_none, _frontier_series(scope, metric)
+    # Mitigations draw the long lines, so they get the first and clearest looks.
+    series = sorted((item for pool in pools.values() for item in pool.items()), key=lambda i: not i[1][0].mitigation)
+    style = looks(name for name, _ in series if name != _NOT_PRIVATE)
+    style |= {name: Look("0.45", "d", "-") for name, _ in series if name == _NOT_PRIVATE}
     alone = len(budgets) == 1
     axes = facets(figure, len(budgets), 2, 8 if alone else WIDTH / 2, 4.4 if alone else 3.7, sharex=True, sharey=True)
-    figure.set_figheight(figure.get_figheight() + 0.2 * (len(style) // 2))
+    figure.set_figheight(figure.get_figheight() + 0.2 * (len(style) // 4))
     for ax, (budget, pool) in zip(axes, pools.items(), strict=True):
         for name, settings in pool.items():
             look = style[name]
@@ -115,7 +128,7 @@ def _draw_frontier(scope: Scope, metric: str, figure: Figure) -> None:
         ax.set(title=budget_name(budget), xlabel=heading(metric), ylabel="Accuracy")
         ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         ax.tick_params(labelbottom=True)
-    legend(figure, style, columns=3 if max(map(len, style), default=0) < 30 else 2)
+    legend(figure, style, columns=4 if max(map(len, style), default=0) < 26 else 3)
 
 
 def sensitivity(panel: Panel) -> pd.DataFrame:

@@ -109,7 +109,7 @@ def charts(panels: list[Panel]) -> list[Chart]:
                 top += [_top_chart(panel, series)] if clip == "best" else []
             plain, adaptive = panel.by_recipe(DPSGD, clip), panel.by_recipe(GLOBAL_ADAPT, clip)
             table = outcome_counts([(adaptive[recipe], plain[recipe]) for recipe in adaptive if recipe in plain])
-            if table.to_numpy().any():
+            if table.to_numpy().sum() > 1:
                 counts[panel.label] = table
         if counts:
             title = f"Figure {7 + offset}. Global-Adapt against DPSGD at the same setting, with the {clip} clip"

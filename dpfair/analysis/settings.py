@@ -86,14 +86,16 @@ class Setting:
         return bool(np.any(self.values("needs_group") == 1))
 
     @property
-    def method(self) -> str:
-        """The optimizer with the mitigation and the metric that it aims at."""
-        name = optimizer_name(self.optimizer)
+    def mitigation(self) -> str:
+        """The mitigation and the metric that it aims at, in words. Empty if there is none."""
         if self.fairness == "none":
-            return name
-        metric = self.config.get("fairness.metric")
-        name += f" + {MITIGATIONS.get(self.fairness, self.fairness)}"
+            return ""
+        name, metric = MITIGATIONS.get(self.fairness, self.fairness), self.config.get("fairness.metric")
         return f"{name} ({metric.replace('_', ' ')})" if metric else name
+
+    @property
+    def method(self) -> str:
+        return " + ".join(filter(None, [optimizer_name(self.optimizer), self.mitigation]))
 
     def describe(self) -> str:
         """The hyperparameters that set it apart from the scope's other settings."""
@@ -142,9 +144,16 @@ class Scope:
 
     @cached_property
     def varying(self) -> list[str]:
-        """The hyperparameters that take several values. Methods and budgets are not hyperparameters."""
+        """The hyperparameters that take several values. Methods and budgets are not, nor a method's own defaults."""
         named = {"optimizer", "fairness", "fairness.metric", "privacy.epsilon", "privacy.delta"}
-        return [key for key in varying_keys([setting.config for setting in self.settings]) if key not in named]
+        configs = [setting.config for setting in self.settings]
+
+        def swept(key: str) -> bool:
+            group = key.partition(".")[0]
+            values = {(config.get(group), config[key]) for config in configs if key in config}
+            return group not in ("optimizer", "fairness") or len(values) > len(dict(values))
+
+        return [key for key in varying_keys(configs) if key not in named and swept(key)]
 
     @cached_property
     def group_rows(self) -> dict[Any, Any]:

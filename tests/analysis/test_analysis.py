@@ -204,6 +204,12 @@ def test_a_sweep_gets_only_the_parts_that_apply_and_its_answers_come_first():
     assert list(analysis.figures) == ["epsilon_compas", "groups_compas"]
 
 
+def test_a_methods_own_defaults_are_not_a_search():
+    analysis = Analysis(*Builder().add(setting("sgd", lr=0.01)).add(setting(lr=0.02)).frames())
+    assert answer(analysis, USE).headline == "DPSGD."
+    assert "best DPSGD" not in analysis.summary()
+
+
 def test_what_all_rows_share_is_said_once_to_a_reader(tuned):
     table = tuned.table("cost_by_group")
     assert table.note.endswith("Dataset: COMPAS. Budget: epsilon 5, delta 1e-05.")
