@@ -10,7 +10,7 @@ from dpfair.errors import UserError
 from dpfair.privacy import gaussian, pld, rdp
 from dpfair.privacy.budget import Privacy, Query
 
-_ACCOUNTANTS = {"pld": pld.epsilon, "rdp": rdp.epsilon, "gdp": pld.envelope_epsilon}
+_TIGHT = {"pld": pld.epsilon, "gdp": pld.envelope_epsilon}
 _NOISE_RANGE = (0.05, 1e7)
 _TOLERANCE = 1e-3
 
@@ -54,14 +54,17 @@ class Ledger:
         return {"epsilon": self.epsilon, "delta": self.delta, "accountant": self.accountant, "parts": parts}
 
 
-def account(training: Schedule, queries: Sequence[Query], delta: float, accountant: str) -> Ledger:
-    """Price a training and the one-off queries together."""
+def account(
+    training: Schedule, queries: Sequence[Query], delta: float, accountant: str, order: float | None = None
+) -> Ledger:
+    """Price a training and the one-off queries together. `order` fixes the Renyi order, where one is used."""
     assert training.noise_multiplier is not None
     mu = math.sqrt(sum(query.noise_multiplier**-2 for query in queries))
     left = delta - sum(query.delta for query in queries)
-    epsilon = _ACCOUNTANTS[accountant](training.sample_rate, training.noise_multiplier, training.steps, mu, left)
-    if math.isinf(epsilon):  # too small a delta for floating point; Renyi accounting holds under adaptivity too
-        return account(training, queries, delta, "rdp")
+    spent = training.sample_rate, training.noise_multiplier, training.steps, mu, left
+    epsilon = math.inf if accountant == "rdp" else _TIGHT[accountant](*spent)
+    if math.isinf(epsilon):  # the tight accountants say so where delta is too small for floating point
+        accountant, epsilon = "rdp", rdp.epsilon(*spent, order)
     return Ledger(epsilon, delta, accountant, training, tuple(queries))
 
 
@@ -69,20 +72,23 @@ def account(training: Schedule, queries: Sequence[Query], delta: float, accounta
 def calibrate(privacy: Privacy, training: Schedule, queries: tuple[Query, ...] = (), adaptive: bool = False) -> Ledger:
     """Find the training noise at which the total is between 99.9% and 100% of the budget.
 
-    `adaptive` says that the schedule came from a noisy answer, as a release's does from its noisy row count.
+    `adaptive` says that the schedule came from a noisy answer, as a release's does from its noisy row count. What is
+    proven then is only what was fixed before that answer: the budget, and a Renyi order that follows from it.
     """
+    mu = gaussian.mu_of(privacy.epsilon, privacy.delta)
     accountant = "gdp" if adaptive and privacy.accountant == "pld" else privacy.accountant
+    order = rdp.best_order(mu, privacy.delta) if adaptive else None
 
     def price(noise: float) -> Ledger:
-        return account(replace(training, noise_multiplier=noise), queries, privacy.delta, accountant)
+        return account(replace(training, noise_multiplier=noise), queries, privacy.delta, accountant, order)
 
     # The central limit of many sampled steps (Bu et al. 2020) is a close first guess.
-    strength = gaussian.mu_of(privacy.epsilon, privacy.delta) ** 2 / (training.steps * training.sample_rate**2)
+    strength = mu**2 / (training.steps * training.sample_rate**2)
     ledger = _search(price, privacy.epsilon, guess=math.log1p(strength) ** -0.5)
     if ledger is None:
         names = ", ".join(query.name for query in queries)
         raise UserError(f"The one-off queries ({names}) leave no budget for training. Lower their shares.")
-    return ledger
+    return replace(ledger, epsilon=privacy.epsilon) if adaptive else ledger
 
 
 def _search(price: Callable[[float], Ledger], target: float, guess: float) -> Ledger | None:

@@ -76,7 +76,8 @@ def envelope_epsilon(rate: float, noise: float, steps: int, mu: float, delta: fl
     for losses in _compose([(rate, noise, steps)], delta):
         if losses.infinite > slack / 2:
             return math.inf
-        excess, epsilons = losses.deltas() - slack, losses.values + losses.spacing  # both curves fall with epsilon
+        excess = (losses.deltas() - slack) / (1 - slack)  # a slack composed with a Gaussian covers just this much
+        epsilons = losses.values + losses.spacing  # both curves fall with epsilon, so this covers the cell between
         binding = (excess > 0) & (epsilons > 0)
         training_mu = max(training_mu, gaussian.mu_covering(epsilons[binding], excess[binding]))
     return gaussian.epsilon_of(math.hypot(training_mu, mu), delta - slack)

@@ -12,13 +12,24 @@ _WHOLE = np.unique(np.concatenate([np.arange(11, 64), np.geomspace(64, 2048, 100
 ORDERS = np.concatenate([_FRACTIONAL, _WHOLE])
 
 
-def epsilon(rate: float, noise: float, steps: int, mu: float, delta: float) -> float:
-    """The epsilon of `steps` sampled Gaussian steps, and one plain Gaussian mechanism of strength `mu`."""
+def epsilon(rate: float, noise: float, steps: int, mu: float, delta: float, order: float | None = None) -> float:
+    """The epsilon of `steps` sampled Gaussian steps, and one plain Gaussian mechanism of strength `mu`.
+
+    It is taken at the best of `ORDERS`, unless `order` names one.
+    """
     log_moments = np.concatenate([_fractional_moments(rate, noise), _whole_moments(rate, noise)])
-    divergence = steps * log_moments / (ORDERS - 1) + ORDERS * mu**2 / 2
-    # The conversion of Balle et al. 2020, theorem 21.
-    bounds = divergence + np.log1p(-1 / ORDERS) - (math.log(delta) + np.log(ORDERS)) / (ORDERS - 1)
-    return max(float(bounds.min()), 0.0)
+    bounds = _epsilons(steps * log_moments / (ORDERS - 1) + ORDERS * mu**2 / 2, delta)
+    return max(float(bounds.min() if order is None else bounds[np.searchsorted(ORDERS, order)]), 0.0)
+
+
+def best_order(mu: float, delta: float) -> float:
+    """The order that suits one plain Gaussian mechanism."""
+    return float(ORDERS[_epsilons(ORDERS * mu**2 / 2, delta).argmin()])
+
+
+def _epsilons(divergences: np.ndarray, delta: float) -> np.ndarray:
+    """The conversion of Balle et al. 2020, theorem 21."""
+    return divergences + np.log1p(-1 / ORDERS) - (math.log(delta) + np.log(ORDERS)) / (ORDERS - 1)
 
 
 def _fractional_moments(rate: float, noise: float) -> np.ndarray:
