@@ -1,6 +1,6 @@
 _target_: dpfair.engine.optimizer.Optimizer
 update: adam
-lr: 0.003
+lr: null
 schedule: linear
 batch_size: 1024
 epochs: null

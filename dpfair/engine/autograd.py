@@ -144,7 +144,7 @@ class Inspection:
 @lru_cache(maxsize=256)
 def inspect(model: Model, shape: Shape, classes: int) -> Inspection:
     """Try a module on made-up examples, and refuse it unless each one's gradient is its own and its norm is right."""
-    module = _build(model, shape, classes)
+    module = _stirred(model, shape, classes)
     for name, part in module.named_modules():
         if isinstance(part, nn.modules.batchnorm._BatchNorm):
             raise UserError(
@@ -182,7 +182,7 @@ def inspect(model: Model, shape: Shape, classes: int) -> Inspection:
         norms = torch.stack([nn.utils.parameters_to_vector([g.contiguous() for g in own]).norm() for own in examples])
         for ghost in (True, False):
             with contextlib.suppress(NotImplementedError, AttributeError, RuntimeError, ValueError), _quietly():
-                hooked = _hooked(_build(model, shape, classes), ghost)
+                hooked = _hooked(_stirred(model, shape, classes), ghost)
                 _seeded(hooked, inputs).backward(weights)
                 if torch.allclose(hooked.get_norm_sample(), norms, rtol=1e-3):
                     return Inspection(
@@ -192,6 +192,15 @@ def inspect(model: Model, shape: Shape, classes: int) -> Inspection:
         f"Opacus cannot find the per-example gradients of model={model.name}. Use each parameter only through its own "
         "layer, keep the batch on the first axis, and take recurrent and attention layers from opacus.layers."
     )
+
+
+def _stirred(model: Model, shape: Shape, classes: int) -> nn.Module:
+    """The module away from its initial weights, where a layer of zeros would hide everything before it."""
+    module, generator = _build(model, shape, classes), torch.Generator().manual_seed(0)
+    for parameter in _trainable(module).values():
+        fan_in = parameter[0].numel() if parameter.dim() else 1
+        parameter.data += 0.3 * fan_in**-0.5 * torch.randn(parameter.shape, generator=generator)
+    return module
 
 
 def _seeded(module: nn.Module, inputs: torch.Tensor) -> torch.Tensor:

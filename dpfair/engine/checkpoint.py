@@ -24,12 +24,14 @@ def save(path: Path, arrays: Sequence[Array], device: Device, steps: int) -> Non
         partial.unlink(missing_ok=True)
 
 
-def restore(path: Path, arrays: Sequence[Array], device: Device) -> int:
-    """Fill `arrays` and return the steps done, or return 0 if there is no whole checkpoint."""
+def restore(path: Path, arrays: Sequence[Array], device: Device, before: int) -> int:
+    """Fill `arrays` and return the steps done, or return 0 if there is no whole checkpoint from `before` that step."""
     try:
         with np.load(path, allow_pickle=False) as file:
             stored, steps = [file[f"arr_{index}"] for index in range(len(arrays))], int(file["steps"])
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return 0
+    if steps >= before:
         return 0
     for array, values in zip(arrays, stored, strict=True):
         array[...] = device.put(values)

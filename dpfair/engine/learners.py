@@ -22,6 +22,7 @@ class Architecture:
     model: Model
     classes: int
     network: Network | None
+    outputs: int  # logits per example
     parameters: int
     units: int  # activations per example
     products: int  # multiplications per example, after the first layer
@@ -51,17 +52,19 @@ def architecture(model: Model, shape: Shape, classes: int) -> Architecture:
     if network is None:
         from dpfair.engine import autograd
 
-        parameters = autograd.inspect(model, shape, classes).parameters
-        return Architecture(model, classes, None, parameters, parameters // 16 + 1, 3 * parameters, 0)
+        found = autograd.inspect(model, shape, classes)
+        size = found.parameters
+        return Architecture(model, classes, None, found.outputs, size, size // 16 + 1, 3 * size, 0)
     if network.parameters > MOST_PARAMETERS:
         raise UserError(
             f"model={model.name} would have {network.parameters:,} parameters, and the limit is {MOST_PARAMETERS:,}. "
             "Make model.hidden smaller."
         )
-    if network.layers[-1].outputs not in (classes, 1 if classes == 2 else classes):
-        raise UserError(
-            f"model={model.name} gives {network.layers[-1].outputs} logits, but the data has {classes} classes."
-        )
+    outputs = network.layers[-1].outputs
+    if outputs not in (classes, 1 if classes == 2 else classes):
+        raise UserError(f"model={model.name} gives {outputs} logits, but the data has {classes} classes.")
     first, *rest = network.products
     inputs = network.weight_shapes["layer0"][0] - 1 if len(shape) == 1 else shape[0] * shape[1] * shape[2]
-    return Architecture(model, classes, network, network.parameters, network.units, sum(rest), first // inputs + 1)
+    return Architecture(
+        model, classes, network, outputs, network.parameters, network.units, sum(rest), first // inputs + 1
+    )

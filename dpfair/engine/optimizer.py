@@ -21,8 +21,8 @@ class Optimizer(Choice):
 
     update: Literal["sgd", "adam"]
     """Plain gradient descent, or Adam."""
-    lr: Positive
-    """The learning rate."""
+    lr: Positive | None
+    """The learning rate. Null takes one that suits the model without privacy: 0.02 for `logistic`, or else 0.003."""
     schedule: Literal["constant", "linear"]
     """Keep the rate, or let it fall to zero over the run."""
     batch_size: Count

@@ -1,6 +1,6 @@
 """The training step, written once for every rule, model and device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -23,13 +23,11 @@ def stack_key(config: Config) -> tuple[Any, ...]:
     return type(config), *(item for item in vars(config).items() if type(item[1]) is not float and item[0] not in free)
 
 
-def as_columns(device: Device, configs: Sequence[C]) -> C:
+def as_columns(put: Callable[[np.ndarray], Array], configs: Sequence[C]) -> C:
     """One config that stands for a stack's: each float field is a column with a row per run."""
     values = {name: [vars(config)[name] for config in configs] for name in vars(configs[0])}
     floats = {name: column for name, column in values.items() if all(type(value) is float for value in column)}
-    return configs[0].model_copy(
-        update={name: device.put(np.array(column)[:, None]) for name, column in floats.items()}
-    )
+    return configs[0].model_copy(update={name: put(np.array(column)[:, None]) for name, column in floats.items()})
 
 
 class Step:
@@ -40,9 +38,9 @@ class Step:
 
     def __init__(self, device: Device, data: Data, learner: Learner, members: Sequence[Member]) -> None:
         self.device, self.learner, self.replayable = device, learner, learner.replayable
-        optimizer = as_columns(device, [member.optimizer for member in members])
+        optimizer = as_columns(device.put, [member.optimizer for member in members])
         self._rule = optimizer if isinstance(optimizer, ClippingRule) else None
-        self._objective = as_columns(device, [member.objective for member in members])
+        self._objective = as_columns(device.put, [member.objective for member in members])
         self._adjusts = self._objective.adjusts
         self._group_count = len(data.group_names)
         self._labels, self._groups = device.put(data.labels), device.put(data.groups % (self._group_count + 1))

@@ -1,5 +1,7 @@
 """Logistic regression."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from dpfair.models.model import Model
@@ -8,6 +10,8 @@ from dpfair.models.network import Dense, Network, Shape, Weights
 
 class Logistic(Model):
     """One linear layer, which starts from zero."""
+
+    plain_rate: ClassVar[float] = 0.02  # its few weights have far to go, and cannot overfit
 
     def network(self, shape: Shape, classes: int) -> Network:
         return Network(input_shape=shape, layers=(Dense(outputs=1 if classes == 2 else classes),))

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from dpfair.models.network import Network, Shape, Weights
 
 class Model(Choice):
     """An option of the `model` group. To give a torch module, subclass `dpfair.models.module.TorchModel`."""
+
+    plain_rate: ClassVar[float] = 0.003  # the learning rate where `optimizer.lr` is null
 
     @abstractmethod
     def network(self, shape: Shape, classes: int) -> Network | None:

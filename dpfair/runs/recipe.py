@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
 from dpfair.data.dataset import Data
+from dpfair.data.features import SparseRows
 from dpfair.engine.device import Device
 from dpfair.engine.learners import Architecture, architecture
 from dpfair.engine.member import Member, Noise
 from dpfair.engine.one_pass import Learner
 from dpfair.engine.optimizer import ClippingRule, Optimizer
 from dpfair.engine.predict import probabilities_of
-from dpfair.engine.probe import check_rule
+from dpfair.engine.probe import check_objective, check_rule
 from dpfair.engine.trainer import Snapshot
 from dpfair.errors import UserError
 from dpfair.fairness.decision import Decision
@@ -59,8 +60,8 @@ class Recipe:
     def member(self, early_stops: tuple[int, ...] = ()) -> tuple[Member, Evidence]:
         """What the engine trains, and the evidence that the mitigation has used up to then."""
         evidence = self._evidence()
-        state = self.fairness.initial_state(evidence)
         objective = self.fairness if self.fairness.adjusts else NO_MITIGATION
+        state = objective.initial_state(evidence)
         member = Member(
             self.optimizer, objective, self.schedule, self.noise, self.rows, self.randomness, state, early_stops
         )
@@ -86,6 +87,15 @@ def learner_for(device: Device, recipes: Sequence[Recipe]) -> Learner:
     shaped, features = recipes[0].architecture, recipes[0].data.features
     weights = [shaped.initial_weights(features.shape, recipe.randomness) for recipe in recipes]
     return shaped.learner(device, features, weights, recipes[0].optimizer.private)
+
+
+@lru_cache(maxsize=4096)
+def _check_mitigation(fairness: Mitigation, classes: tuple[str, ...], groups: tuple[str, ...], outputs: int) -> None:
+    """Probe it from the state that it starts in on a made-up table."""
+    rows = np.arange(len(classes) * len(groups))
+    data = Data(SparseRows.from_dense(np.zeros((len(rows), 1))), *np.divmod(rows, len(groups)), classes, groups)
+    state = fairness.initial_state(Evidence(len(rows), 0.0, data, rows, None, False, Randomness(0)))
+    check_objective(fairness, state, len(groups), len(classes), outputs)
 
 
 def prepare(
@@ -116,6 +126,8 @@ def prepare(
     if isinstance(optimizer, ClippingRule):
         assert privacy is not None
         check_rule(optimizer)
+        if fairness.adjusts:
+            _check_mitigation(fairness, data.class_names, data.group_names, shaped.outputs)
         query = fairness.query(privacy, persons, len(data.group_names))
         ledger = calibrate(privacy, schedule, (*queries, query) if query else tuple(queries), randomness.secure)
         schedule = ledger.training
