@@ -47,9 +47,10 @@ class Catalog:
         return self._repository.get_group_options(group, ObjectType.CONFIG)
 
     def require(self, group: str, name: str) -> None:
-        if name not in self.names(group):
-            names = self.names(group)
-            raise UserError(f"There is no {group}={name}.{did_you_mean(name, names)} The choices: {', '.join(names)}.")
+        if name not in (names := self.names(group)):
+            close = did_you_mean(name, names)
+            yours = "" if close else f" For your own, give --config-dir the folder that holds {group}/{name}.yaml."
+            raise UserError(f"There is no {group}={name}.{close} The choices: {', '.join(names)}.{yours}")
 
     def file(self, path: str) -> ConfigResult:
         """One YAML file, without the files that its `defaults` list names."""

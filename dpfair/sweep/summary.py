@@ -87,6 +87,8 @@ def show_missing(study: Study) -> None:
         say(f"  and {len(failed) - _MOST_ROWS:,} more, whose tracebacks are in {study.folder / 'failures'}")
     for own in list(_by(waiting, ["dataset", "optimizer"]))[:_MOST_ROWS]:
         say(f"  missing: {count(len(own), 'run')} of {_overrides(own.iloc[0], ['dataset', 'optimizer'])}")
+    if len(waiting) and (study.folder / "slurm").is_dir():
+        say(f"  If their jobs have ended, the logs in {study.folder / 'slurm'} say why.")
     say("To train only those, repeat:" + "".join(f"\n  {command}" for command in study.commands))
 
 
@@ -123,6 +125,11 @@ def _show_setting(results: pd.DataFrame, groups: pd.DataFrame, twin: pd.DataFram
         _paragraph(f"Undefined (-): {reason}")
     if "bound_met" in test and len(met := test["bound_met"].dropna()):
         say(f"The fairness bound holds on the test split in {int(met.sum())} of {count(len(met), 'run')}.")
+    if (overall := table.loc["overall"])["acceptance_rate"] in (0, 1) or overall["auc_roc_low"] <= 0.5:
+        _paragraph(
+            "Note: This model gives everyone one prediction, or ranks them no better than chance, so small gaps do not "
+            "make it fair. More rows, more steps or a larger privacy.epsilon may help."
+        )
     if twin is not None:
         _show_cost(_per_group(twin), table, "against optimizer=sgd")
 
@@ -228,7 +235,7 @@ def _table(header: list[str], rows: list[list[Any]]) -> None:
     room = max(min(widths[0], WIDTH - sum(widths[1:]) - 2 * len(widths[1:])), 8)
     say("")
     for label, *cells in lines:
-        first, *rest = chop_cells(label, room) or [""]
+        first, *rest = [piece for line in textwrap.wrap(label, room) for piece in chop_cells(line, room)] or [""]
         numbers = "".join(f"  {cell:>{width}}" for cell, width in zip(cells, widths[1:], strict=True))
         say("\n".join([first + " " * (room - cell_len(first)) + numbers, *rest]))
     if len(rows) > _MOST_ROWS:

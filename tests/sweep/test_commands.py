@@ -80,6 +80,11 @@ def test_users_text_stays_text_and_fits(project, printed):
     assert ",=1+1" not in Path("outputs/table-pay/groups.csv").read_text(encoding="utf-8")
 
 
+def test_a_model_that_has_learnt_nothing_is_pointed_out(project, printed):
+    assert "chance" in printed("model=logistic", "optimizer.lr=1e-30", "optimizer.steps=1", "compare=false")
+    assert "chance" not in printed("model=logistic", "compare=false")
+
+
 def test_a_run_that_diverges_is_a_result(project, printed):
     text = printed(
         *project.quick, "optimizer=sgd", "optimizer.update=sgd", "model.activation=relu", "optimizer.lr=1e30"

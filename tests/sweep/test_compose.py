@@ -228,6 +228,7 @@ def test_an_unused_key_is_dropped_with_a_notice():
         ("optimizer=sgd privacy.epsilom=1", "Did you mean privacy.epsilon?"),
         ("optimiser=sgd", "Did you mean optimizer?"),
         ("optimizer=DPSGD", "Did you mean dpsgd? The choices: dpsgd"),
+        ("optimizer=soft_clip", "--config-dir the folder that holds optimizer/soft_clip.yaml"),
         ("optimizer.update=adm", "optimizer.update=adm: it should be 'sgd' or 'adam'. Did you mean adam?"),
         ("optimizer.lr=0.1,-1", "optimizer.lr=-1: it should be greater than 0"),
         ("optimizer.lr=true", "optimizer.lr=true: it should be a number"),

@@ -61,6 +61,15 @@ def test_an_edit_outdates_only_that_extensions_results(project, mine, capsys, fi
     assert "1 stored, 1 to train" in capsys.readouterr().out
 
 
+def test_a_file_becomes_a_dataset_with_yaml_alone(project):
+    project.write(
+        "people.csv", "\n".join(["age,sex,paid", *(f"{n % 5},{'fm'[n % 2]},{n % 5 > 2}" for n in range(900))])
+    )
+    project.write("conf/dataset/people.yaml", "defaults: [table]\npath: people.csv\ntarget: paid\ngroups: [sex]")
+    results = dpfair.run(["dataset=people", "optimizer=sgd"], config_dir="conf").results
+    assert list(results["dataset"]) == ["people"] * 2 and list(results["accuracy"]) == [1, 1]
+
+
 def test_the_rule_trains_in_stacks_on_the_fast_engine(mine):
     plans = [plan(run) for run in compose_runs(["optimizer=soft_clip", "optimizer.gain=1,4"], [mine / "conf"]).runs]
     assert plans[0].stack == plans[1].stack and plans[0].recipe.architecture.network
