@@ -59,11 +59,14 @@ def label(text: str, width: int = 40) -> str:
 
 
 def legend(figure: Figure, entries: dict[str, Look], columns: int = 4) -> None:
+    rows = -(-len(entries) // columns) or 1
     handles = [Line2D([], [], **look._asdict()) for look in entries.values()]
     names = [label(name, 55) for name in entries]
     # A label that starts with an underscore would be left out.
     names = [" " + name if name.startswith("_") else name for name in names]
-    figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False, handlelength=3.5)
+    figure.legend(
+        handles, names, loc="outside lower center", ncols=-(-len(entries) // rows) or 1, frameon=False, handlelength=3.5
+    )
 
 
 def facets(figure: Figure, count: int, columns: int, width: float, height: float, **shared: Any) -> list[Axes]:
@@ -98,7 +101,7 @@ class Chart:
             FigureCanvasAgg(figure)
             self.draw(figure)
             # Laying out is half the cost of drawing, so do it once for all formats.
-            figure.set_layout_engine("constrained")
+            figure.set_layout_engine("constrained", h_pad=0.07)
             figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
             figure.set_layout_engine(None)
         return figure

@@ -29,6 +29,9 @@ def _series_name(setting: Setting) -> str:
 def group_chart(scope: Scope, panels: list[Panel]) -> list[Chart]:
     strictest = [panel for panel in panels if not panel.budget or panel.budget.delta == scope.budgets[0].delta]
     settings = champions_of(strictest)
+    if len(settings) > _MOST_SERIES:
+        main = {panel.main for panel in strictest}
+        settings = [setting for setting in settings if not setting.budget or setting.optimizer in main]
     series = {}
     for setting in settings[:_MOST_SERIES]:
         means = group_means(setting)
@@ -39,9 +42,9 @@ def group_chart(scope: Scope, panels: list[Panel]) -> list[Chart]:
     sizes = next(iter(series.values()))["rows"]
     names = sorted(sizes.nlargest(_MOST_GROUPS).index)
     caption = (
-        "Test means of each optimizer's best setting. A bar is the 95% interval that the group's size leaves one run."
+        "Test means of an optimizer's best setting. A bar is the 95% interval that the group's size leaves one run."
     )
-    if len(sizes) > _MOST_GROUPS or len(settings) > _MOST_SERIES:
+    if len(sizes) > _MOST_GROUPS or len(series) < len(champions_of(strictest)):
         caption += (
             f" At most {_MOST_GROUPS} groups, the largest, and {_MOST_SERIES} models are drawn: the tables have all."
         )

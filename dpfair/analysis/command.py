@@ -40,7 +40,9 @@ def _hydra(key: str, text: str) -> str:
 
 
 def _argument(key: str, text: str) -> str:
-    return shlex.quote(f"{key}={_hydra(key, text)}")
+    argument = f"{key}={_hydra(key, text)}"
+    # shlex's way with Hydra's quotes is safe but hard to read.
+    return f'"{argument}"' if "'" in argument and not re.search(r'[$`"\\!]', argument) else shlex.quote(argument)
 
 
 def command(setting: Setting) -> str:
