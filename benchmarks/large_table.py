@@ -60,7 +60,7 @@ def main() -> None:
             for start in range(0, rows, BLOCK):
                 writer.write(block(start, min(BLOCK, rows - start)))
         print(f"{rows:,} rows by {block(0, 1).num_columns} columns, {table.stat().st_size / 1e6:.0f} MB", flush=True)
-        setting = "dataset=table dataset.target=label dataset.groups=[sex] privacy.epsilon=1 privacy.delta=1e-7"
+        setting = "dataset=table dataset.target=label dataset.groups=[sex] privacy.epsilon=1"
         seconds, peak = measure("release", *setting.split(), f"dataset.path={table}", f"out={out}", output=printed)
         print(printed.read_text(encoding="utf-8"))
         measure("predict", out, table, output=printed)

@@ -1,6 +1,6 @@
 """Release models from Adult's training rows as a bare CSV, and score them on the official test set through `predict`.
 
-python benchmarks/release_quality.py [--releases 10] [OVERRIDE...]
+python benchmarks/release_quality.py [--releases 10] [--complete] [OVERRIDE...]
 """
 
 import argparse
@@ -14,19 +14,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-COLUMNS = (
-    "age workclass fnlwgt education education-num marital-status occupation relationship race sex capital-gain "
-    "capital-loss hours-per-week native-country income"
-).split()
+from dpfair.data.builtin.adult import COLUMNS
+
 SETTING = (
     "dataset=table dataset.target=income dataset.groups=[sex] privacy.epsilon=1 fairness=thresholds fairness.bound=0.03"
 )
 LEAST_ACCURACY, LARGEST_GAP = 0.833, 0.035
 
 
-def adult(part: str) -> pd.DataFrame:
+def adult(part: str, complete: bool) -> pd.DataFrame:
     (path,) = Path(str(files("dpfair.data.builtin"))).glob(f"files/adult/adult.{part}*")
     frame = pd.read_csv(path, names=COLUMNS, skipinitialspace=True, comment="|")
+    if complete:
+        frame = frame[(frame != "?").all(axis=1)].reset_index(drop=True)
     return frame.assign(income=frame["income"].str.rstrip("."))
 
 
@@ -43,12 +43,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--releases", type=int, default=10)
+    parser.add_argument(
+        "--complete", action="store_true", help="leave out rows with a missing value, as most papers do"
+    )
     arguments = parser.parse_args()
-    test = adult("test")
+    test = adult("test", arguments.complete)
     results, weights = [], set()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        adult("data").to_csv(folder / "train.csv", index=False)
+        adult("data", arguments.complete).to_csv(folder / "train.csv", index=False)
         test.drop(columns="income").to_csv(folder / "test.csv", index=False)
         for number in range(arguments.releases):
             out = folder / f"release-{number}"

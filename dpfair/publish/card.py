@@ -12,9 +12,9 @@ from dpfair.publish.figures import Figures, Z
 from dpfair.runs.fit import Fitted
 
 WEAK_MODEL = (
-    "This model is not clearly more accurate than always predicting the commonest label. The table may be too small "
-    "for its budget: a declared schema (dataset.schema), fewer columns or a larger privacy.epsilon would help. "
-    "A study with optimizer=sgd,dpsgd shows whether privacy is the cause."
+    "Allowing for noise and overfitting, this model is not clearly more accurate than always predicting the commonest "
+    "label. The table may be too small for its budget: a declared schema (dataset.schema), fewer columns or a larger "
+    "privacy.epsilon would help. A study with optimizer=sgd,dpsgd shows its accuracy on new rows."
 )
 
 
@@ -84,6 +84,7 @@ def _guarantee(fitted: Fitted, made: Provenance) -> str:
     limits = [
         "Settings that were tuned in a study of the same data are not covered, and nor are that study's results.",
         "Each further release from the same people adds its own epsilon and delta.",
+        "An attempt that was refused or thrown away has spent budget too, if its outcome guided the next one.",
         *([] if made.per_person else ["A person who has several rows is less protected than epsilon says."]),
     ]
     return "\n\n".join(

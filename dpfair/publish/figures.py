@@ -26,6 +26,7 @@ class Figures:
 
     counts: np.ndarray
     noise: float
+    inputs: int  # the model's
 
     @classmethod
     def measure(
@@ -36,7 +37,7 @@ class Figures:
         labels = data.labels[rows]
         cells = np.ravel_multi_index((data.groups[rows] % shape[0], labels, predictions == labels), shape)
         exact = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
-        return cls(query.answer(exact, generator), query.noise_multiplier)
+        return cls(query.answer(exact, generator), query.noise_multiplier, data.features.shape[0])
 
     def rates(self, group: int | None = None) -> dict[str, Rate]:
         """Of one group, or of everyone."""
@@ -71,11 +72,13 @@ class Figures:
 
     @property
     def beats_baseline(self) -> bool:
-        """Whether it gets more of the other labels right than of the commonest wrong, beyond what noise explains."""
+        """Whether it gets more of the other labels right than of the commonest wrong, beyond what luck explains."""
         gained, lost = np.delete(self.counts, self.commonest, axis=1)[..., 1], self.counts[:, self.commonest, 0]
-        # Even a model that has learnt nothing is right about some by luck, so sampling counts as noise too.
-        variance = self.noise**2 * (gained.size + lost.size) + max(gained.sum() + lost.sum(), 0)
-        return bool(gained.sum() - lost.sum() > Z * variance**0.5)
+        contested = max(gained.sum() + lost.sum(), 0)
+        noise = (self.noise**2 * (gained.size + lost.size) + contested) ** 0.5
+        # These are the training rows. On labels drawn by lot, private models were measured to gain about this much.
+        overfitting = 0.5 * (contested * np.clip(self.counts.sum() / 8, 0, self.inputs)) ** 0.5
+        return bool(gained.sum() - lost.sum() > overfitting + Z * noise)
 
     def _rate(self, hits: np.ndarray, misses: np.ndarray) -> Rate:
         total = hits.sum() + misses.sum()

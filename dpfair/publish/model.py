@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from dpfair.fairness.decision import Decision
 from dpfair.models.network import Network, Weights
 from dpfair.publish import folder as layout
 
-People = pd.DataFrame | str | PathLike[str]
+People: TypeAlias = pd.DataFrame | str | PathLike[str]
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ SEPARATORS = ",;\t|"
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 
-Source = Path | pd.DataFrame
+Source: TypeAlias = Path | pd.DataFrame
 
 
 class Dialect(Config):
@@ -80,14 +80,16 @@ def open_table(source: Source, wanted: Sequence[str], dialect: Dialect, option: 
         raise UserError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def count_lines(path: Path, stop: int) -> int:
-    """The lines of a plain text file, counted only until they pass `stop`. Other files count as 0."""
-    lines = 0
+def fewest_rows(path: Path, stop: int) -> int:
+    """About how many rows a plain text file has at least, counted only until they pass `stop`. Other files give 0."""
+    lines, quotes = -HEADER_WITHIN, 0
     if path.suffix.lower() not in (*PARQUET, *WORKBOOKS, ".gz") and path.is_file() and path.stat().st_size > stop:
         with path.open("rb") as file:
-            while lines <= stop and (block := file.read(1 << 24)):
-                lines += block.count(b"\n")
-    return lines
+            while lines <= stop and len(block := np.frombuffer(file.read(1 << 22), np.uint8)):
+                marks, breaks = np.flatnonzero(block == ord('"')), np.flatnonzero(block == ord("\n"))
+                lines += int(np.sum((quotes + np.searchsorted(marks, breaks)) % 2 == 0))  # not inside a cell
+                quotes += len(marks)
+    return max(lines, 0)
 
 
 def _batch_rows(columns: int) -> int:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dpfair.data.builtin.sources import cache_dir
-from dpfair.data.table.cells import EITHER_MARK
+from dpfair.data.table.cells import EITHER_MARK, texts
 from dpfair.errors import UserError
 
 # A typed 1.234 is written 1.2340, which no decimal mark can turn into a thousand.
@@ -34,7 +34,7 @@ def column_text(column: pa.Array) -> pa.Array:
     try:
         text = column.cast(pa.large_string()).fill_null("")
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structs and raw bytes
-        return pa.array([cell_text(cell) for cell in column.tolist()], pa.large_string())
+        return texts(map(cell_text, column.tolist()))
     if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
         return pc.replace_substring_regex(text, _EITHER_MARK.pattern, r"\10")
     return text
@@ -43,7 +43,10 @@ def column_text(column: pa.Array) -> pa.Array:
 def series_text(series: pd.Series) -> pa.Array:
     if series.dtype.kind in "biufM" and not isinstance(series.dtype, pd.SparseDtype):
         return column_text(pa.table({"cells": series})["cells"].combine_chunks())
-    return pa.array([cell_text(cell) for cell in series.to_numpy(object)], pa.large_string())
+    try:
+        return texts(map(cell_text, series.to_numpy(object)))
+    except UnicodeError:
+        raise UserError(f"Column {series.name!r} holds broken text. Read it again with its right encoding.") from None
 
 
 def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:

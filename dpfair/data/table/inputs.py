@@ -20,9 +20,9 @@ LEAST_COVER = 0.15
 # All numbers share one key, and all dates another, so a thinly spread column is still seen. No folded text has a NUL.
 NUMBER, DATE = "\0number", "\0date"
 
-NAMED_LIKE_AN_ID = re.compile(
-    r"(?i:(^|[\W_])(id|uid|key|no|nr|number|ssn|phone|index|row)\W*$|^unnamed|^id[\W_])|[a-z](Id|ID)$"
-)
+NAMED_AN_ID = re.compile(r"(?i:(^|[\W_])(id|uid|ssn)\W*$|^id[\W_])|[a-z](Id|ID)$")
+_NAMED_LIKE_AN_ID = re.compile(r"(?i)(^|[\W_])(key|no|nr|number|phone|index|row)\W*$|^unnamed")
+_MOST_CODES = 100  # with more values, an ID names people rather than kinds of thing
 
 
 @dataclass
@@ -82,13 +82,16 @@ def measure(
 
 
 def _is_identifier(name: str, values: np.ndarray, people: float, noisy: Histograms) -> bool:
-    """Whether the column numbers the people: whole numbers that nobody shares, named so or running in sequence.
+    """Whether the column numbers the people: many whole numbers, named so or running in sequence.
 
     A measurement can be unique too, but at most a quarter of random draws are both unique and followed by the next.
     """
     distinct, counts = np.unique(values[values == np.floor(values)], return_counts=True)
     alone = counts == 1
-    if NAMED_LIKE_AN_ID.search(name):
+    if NAMED_AN_ID.search(name):
+        many = min(max(_MOST_CODES, noisy.significant), people / 2)
+        return bool(noisy.counts(name.casefold(), np.asarray(len(distinct))) > many)
+    if _NAMED_LIKE_AN_ID.search(name):
         return bool(noisy.counts(name.casefold(), alone.sum()) > people / 2)
     # One more person changes this count by at most 2: their own number, and the one before it.
     in_sequence = (alone[:-1] & (np.diff(distinct) == 1)).sum()

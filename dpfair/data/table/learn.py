@@ -25,7 +25,8 @@ NAMES = ("labels and groups", 0.2, 0.2)
 KEYS = ("column types and categories", 0.4, 0.2)
 STEPS = ("numeric steps", 0.4, 0.0)
 
-_CHECK_TARGET = "dataset.target names a column of classes"
+_LISTED = 30  # columns in one notice
+_CHECK_TARGET = "dataset.target names a column of two or more classes, not a quantity"
 _CHECK_GROUPS = "dataset.groups names columns with a few common values"
 _CHECK_INPUTS = "the table has columns besides identifiers and free text"
 
@@ -189,14 +190,14 @@ class _Learner:
             columns = input_columns(name, counts[name], own)
             inputs += columns
             if not columns:
-                (identifiers if any(spread.identifier for spread in own) else rare).append(repr(name))
+                (identifiers if any(spread.identifier for spread in own) else rare).append(name)
         if self.roles.inputs and not inputs:
             raise self._too_small("No column has values common enough to be an input", keys, "COLUMN", _CHECK_INPUTS)
         if identifiers:
-            self.notices.append(f"Left out as identifiers: {', '.join(identifiers)}.")
+            self.notices.append(f"Left out as identifiers: {_listed(identifiers)}.")
         if rare:
             self.notices.append(
-                f"Left out, since too few people share a value (about {keys.threshold:,.0f} must): {', '.join(rare)}. "
+                f"Left out, since too few people share a value (about {keys.threshold:,.0f} must): {_listed(rare)}. "
                 "That is right for identifiers, free text and empty columns. To keep any other, declare it in "
                 "dataset.schema" + (" or raise privacy.epsilon." if self.privacy else ".")
             )
@@ -207,8 +208,12 @@ class _Learner:
         example = f"`columns: {{{column}: [VALUE, VALUE]}}`"
         declare = f"list the values in a YAML file, as in {example}, and add dataset.schema=FILE"
         if self.privacy is None:
-            return UserError(f"{problem} Check that {check}, or {declare}.")
+            return UserError(f"{problem} Check that {check}. If so, {declare}.")
         return UserError(
-            f"{problem} The table may be too small for privacy.epsilon={self.privacy.epsilon:g}. Raise it, or "
-            f"{declare}: what is declared is public, and costs no budget. Also check that {check}."
+            f"{problem} Check that {check}. If so, the table is too small for privacy.epsilon="
+            f"{self.privacy.epsilon:g}. Raise that, or {declare}: what is declared is public, and costs no budget."
         )
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:_LISTED])) + (f" and {len(names) - _LISTED:,} more" if names[_LISTED:] else "")

@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 from dpfair.data.dataset import NO_GROUP, Data
 from dpfair.data.table.cells import keys_of, matches
 from dpfair.data.table.encoding import Column, Groups, TableEncoding
-from dpfair.data.table.inputs import NAMED_LIKE_AN_ID
+from dpfair.data.table.inputs import NAMED_AN_ID
 from dpfair.data.table.learn import Roles
 from dpfair.data.table.misfits import Misfits
 from dpfair.data.table.sheet import Sheet
 from dpfair.errors import UserError
 
-_MANY_VALUES = 50  # more than a column of categories usually has
+_MANY_VALUES = 20  # more than a column of categories usually has
 _WITH_UNIT = r"^-?\d[\d.,]*\pZ?[\pL°][\pL°/²³.]{0,9}$"
 
 
@@ -41,7 +41,14 @@ class Rows:
                 notices.append(f"Left out {_rows(blank.sum())} where {name!r} is blank.")
         persons = None
         if person:
-            persons = pc.dictionary_encode(sheet[person].keys).indices.to_numpy()[sheet[person].index]
+            cells = sheet[person]
+            owners = pc.dictionary_encode(cells.keys).indices.to_numpy()
+            persons, named = owners[cells.index], owners[~cells.blank]
+            if merged := len(named) - len(np.unique(named)):
+                notices.append(
+                    f"In column {sheet.name(person)!r}, values that differ only in letter case, spacing or leading "
+                    f"zeros count as one person. That joins {merged:,} of them to another."
+                )
         for name in roles.inputs:
             if name not in roles.declared and name not in roles.text:
                 notices += _advice(sheet, name, has_person=bool(person))
@@ -106,7 +113,7 @@ def _advice(sheet: Sheet, name: str, has_person: bool) -> Iterator[str]:
     if (with_unit := matches(cells.spellings[:1_000], _WITH_UNIT)).mean() > 0.9:
         example = cells.spellings[int(with_unit.argmax())].as_py()
         yield f"Column {name!r} is read as text, since it holds units, as in {example!r}. Remove them to have numbers."
-    if not has_person and NAMED_LIKE_AN_ID.search(name):
+    if not has_person and NAMED_AN_ID.search(name):
         filled = np.count_nonzero(~cells.blank[cells.index])
         if filled > 1.05 * len(cells.spellings):
             yield (

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from dpfair.data.table.cells import EITHER_MARK, Cells, DecimalMark, fold_names, matches, texts
-from dpfair.data.table.files import Dialect, Source, Stream, count_lines, open_table
+from dpfair.data.table.files import Dialect, Source, Stream, fewest_rows, open_table
 from dpfair.errors import UserError
 
 MAX_ROWS = 10_000_000
@@ -48,7 +48,7 @@ def read_sheet(source: Source, wanted: Sequence[str], dialect: Dialect, skip: Se
         skipped = set(fold_names(skip))
         places = _places(stream, [key for key in fold_names(stream.names) if key and key not in skipped])
         most = min(MAX_ROWS, MAX_CELLS // len(stream.names))
-        _check_rows(stream.rows or (count_lines(source, most) if isinstance(source, Path) else 0), most)
+        _check_rows(stream.rows or (fewest_rows(source, most) if isinstance(source, Path) else 0), most)
         chunks: dict[str, list[pa.Array]] = {key: [] for key in places}
         rows, unnamed = 0, set()
         for batch in stream.batches:

@@ -109,9 +109,10 @@ def step_edges(bins: list[Bin]) -> tuple[float, ...]:
 def _cut(bins: list[Bin], size: float) -> tuple[float, ...]:
     edges, held = [], 0.0
     left = sum(part.people for part in bins)
-    for part in bins:
+    for before, part in zip([bins[0], *bins], bins, strict=False):
         if (held >= size or (held >= size / 2 and part.people >= size)) and left >= size / 2:
-            edges.append(part.low)
+            # Numbers too few to be seen lie between the two, and must not share the step of a common one such as 0.
+            edges.append(before.high if before.single else part.low)
             held = 0.0
         held += part.people
         left -= part.people
