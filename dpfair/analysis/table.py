@@ -20,7 +20,7 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "[": "{[}", "]": "{]}", "*": "{*}"}
 )
-_ROWS_ON_A_PAGE = 45
+_ROWS_ON_A_PAGE = 36
 _CONTEXT = ("Dataset", "Budget")
 
 
@@ -104,25 +104,17 @@ class Table:
         columns = "{" + "l" * len(self.header) + "}"
         title = re.sub(r"^Table \d+\. ", "", self.title)  # LaTeX numbers its own tables
         caption = rf"\caption{{{latex(title)}{'' if title.endswith('?') else '.'} {latex(self.note)}}}"
-        top = [r"\toprule", header, r"\midrule"]
-        if len(body) > _ROWS_ON_A_PAGE:
-            lines = [r"% \usepackage{booktabs,longtable,lscape}", r"\begin{landscape}\tiny\setlength{\tabcolsep}{2pt}"]
-            lines += [rf"\begin{{longtable}}{columns}", caption + r" \\"]
+        pages = []
+        # Each page of a long table is a table of its own, so that it too can shrink to the text's width.
+        for start in range(0, max(len(body), 1), _ROWS_ON_A_PAGE):
+            lines = [r"\begin{table}", r"\centering", "(continued)\\par" if start else caption]
             lines += [
-                *top,
-                r"\endfirsthead",
-                *top,
-                r"\endhead",
-                *body,
-                r"\bottomrule",
-                r"\end{longtable}",
-                r"\end{landscape}",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                rf"\begin{{tabular}}{columns}",
             ]
-        else:
-            lines = [r"% \usepackage{booktabs,graphicx}", r"\begin{table}", r"\centering", caption]
-            lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
-            lines += [rf"\begin{{tabular}}{columns}", *top, *body, r"\bottomrule", r"\end{tabular}}", r"\end{table}"]
-        return "\n".join([*lines, ""])
+            lines += [r"\toprule", header, r"\midrule", *body[start : start + _ROWS_ON_A_PAGE], r"\bottomrule"]
+            pages.append("\n".join([*lines, r"\end{tabular}}", r"\end{table}", ""]))
+        return "% \\usepackage{booktabs,graphicx}\n" + "\\clearpage\n".join(pages)
 
     def write(self, folder: Path) -> None:
         write_csv(self.frame, folder / f"{self.name}.csv")

@@ -64,10 +64,17 @@ def test_users_text_stays_text_in_latex():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_the_latex_tables_compile(report, tmp_path):
     tables = "\\clearpage\n".join(path.read_text() for path in report.parent.glob("tables/*.tex"))
-    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx,longtable,lscape}\begin{document}"
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "all.tex").write_text(preamble + "\n" + tables + r"\end{document}")
     done = subprocess.run(["pdflatex", "-halt-on-error", "all.tex"], cwd=tmp_path, capture_output=True, input=b"")
     assert done.returncode == 0, done.stdout[-2000:]
+    assert not re.findall(rb"Overfull.*|Float too large.*", done.stdout)
+
+
+def test_a_long_latex_table_keeps_every_row_once():
+    source = Table("name", "Title", "Caption.", pd.DataFrame({"n": range(100)})).to_latex()
+    assert re.findall(r"^(\d+) \\\\$", source, re.MULTILINE) == [str(n) for n in range(100)]
+    assert source.count(r"\caption") == 1
 
 
 def test_users_text_stays_text_in_csv(report):
