@@ -1,6 +1,6 @@
 """Release models from Adult's training rows as a bare CSV, and score them on the official test set through `predict`.
 
-python benchmarks/release_quality.py [--releases 10] [--complete] [OVERRIDE...]
+python benchmarks/release_quality.py [--releases 10] [--complete] [--rows N] [OVERRIDE...]
 """
 
 import argparse
@@ -46,12 +46,13 @@ def main() -> None:
     parser.add_argument(
         "--complete", action="store_true", help="leave out rows with a missing value, as most papers do"
     )
+    parser.add_argument("--rows", type=int, help="train on only the first rows")
     arguments = parser.parse_args()
     test = adult("test", arguments.complete)
     results, weights = [], set()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        adult("data", arguments.complete).to_csv(folder / "train.csv", index=False)
+        adult("data", arguments.complete)[: arguments.rows].to_csv(folder / "train.csv", index=False)
         test.drop(columns="income").to_csv(folder / "test.csv", index=False)
         for number in range(arguments.releases):
             out = folder / f"release-{number}"
@@ -66,7 +67,9 @@ def main() -> None:
     (accuracy, gap), spread = np.mean(results, axis=0), np.std(results, axis=0)
     print(f"mean: accuracy {accuracy:.2%} (sd {spread[0]:.2%}), gap {gap:.4f} (sd {spread[1]:.4f})")
     print(f"{len(weights)} of {len(results)} releases are distinct")
-    sys.exit(0 if accuracy >= LEAST_ACCURACY and gap <= LARGEST_GAP and len(weights) == len(results) else 1)
+    has_target = not (arguments.rows or arguments.overrides)
+    missed = has_target and (accuracy < LEAST_ACCURACY or gap > LARGEST_GAP)
+    sys.exit(1 if missed or len(weights) < len(results) else 0)
 
 
 if __name__ == "__main__":

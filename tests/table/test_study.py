@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from table.people import ROLES, SHORT, command, fold_of, people, saved, table
 
@@ -48,13 +49,14 @@ def test_the_encoding_reads_only_the_training_rows(tmp_path):
 
 def test_a_persons_rows_stay_in_one_split_and_count_once(tmp_path):
     frame = FRAME.assign(id=FRAME.index // 2)
-    frame.loc[:599, ["id", "job"]] = 303, "Pilot"
+    trainee = fold_of(saved(frame, tmp_path), "dataset.person=id").train[:1]
+    frame = pd.concat([frame, *[frame.loc[trainee].assign(job="Pilot")] * 600], ignore_index=True)
     fold = fold_of(saved(frame, tmp_path), "dataset.person=id")
     splits = [set(frame["id"][rows]) for rows in (fold.train, fold.validation, fold.test)]
-    assert sum(map(len, splits)) == len(set.union(*splits)) == 1_700
-    assert 303 in splits[0]
+    assert sum(map(len, splits)) == len(set.union(*splits)) == 2_000
+    assert np.isin(frame.index[-600:], fold.train).all()
     jobs = fold.data.features.columns[:, 2]
-    assert jobs[0] == jobs.max() == jobs.min() + 3, "the pilot's rows count as a category"
+    assert jobs[-1] == jobs.min() + 3, "one person's job must be 'other', after the three common ones"
     results = study(frame, tmp_path, "dataset.person=id").results
     assert results["sample_rate"][0] == pytest.approx(256 / len(splits[0]))
 

@@ -197,9 +197,8 @@ class _Learner:
             self.notices.append(f"Left out as identifiers: {_listed(identifiers)}.")
         if rare:
             self.notices.append(
-                f"Left out, since too few people share a value (about {keys.threshold:,.0f} must): {_listed(rare)}. "
-                "That is right for identifiers, free text and empty columns. To keep any other, declare it in "
-                "dataset.schema" + (" or raise privacy.epsilon." if self.privacy else ".")
+                f"Left out, since too few people share a value: {_listed(rare)}. That is right for identifiers, free "
+                "text and empty columns. To keep any other, declare it in dataset.schema. A larger budget keeps more."
             )
         return tuple(inputs)
 
