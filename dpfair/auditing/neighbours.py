@@ -19,12 +19,12 @@ from dpfair.engine.one_pass import Learner
 from dpfair.engine.step import Step
 from dpfair.privacy.randomness import SECURE
 
-_POWERS = np.arange(-3.0, 16.0)  # of ten, on a canary's loss; the squares of larger ones overflow
+_POWERS = np.arange(-9.0, 16.0)  # of ten, on a canary's loss; the squares of larger ones overflow
 _MOST_CANARIES = 24
 _OTHERS = 6
 _WARM_UP = 20
 _SPARE_CELLS = 1_000
-_DRAWS, _REPEATS = 4_000_000, (16, 500)
+_DRAWS, _REPEATS = 8_000_000, (16, 500)
 _ROUNDING = 1e-3
 
 Outputs = dict[str, np.ndarray]
@@ -54,11 +54,12 @@ class _Step(Step):
         self.watched = Watched(learner)
         super().__init__(device, data, self.watched, [member])
         self._divisor = member.schedule.expected_batch
-        self.state = {
-            f"{group}'s state '{name}'": array
-            for group, state in [("the optimizer", self.rule_state), ("the mitigation", self.objective_state)]
-            for name, array in state.items()
+        kept = {
+            "the optimizer's state": self.rule_state,
+            "the mitigation's state": self.objective_state,
+            "the weights": learner.weights,  # a module may write to them outside the update
         }
+        self.state = {f"{kind} '{name}'": array for kind, arrays in kept.items() for name, array in arrays.items()}
 
     def _count(self, noise: Array, counted: Array, cells: Array, size: int) -> Array:
         # Spare cells, which no example falls in, give many more draws of this query's noise.
@@ -67,7 +68,7 @@ class _Step(Step):
         return self.device.put((self._answers or self._outputs)[name][:, :size])
 
     def take(self, rows: np.ndarray, sizes: np.ndarray, key: int, start: Outputs, answers: Outputs | None) -> Outputs:
-        """All that the step gives out or keeps. The weights stay as they are."""
+        """All that the step gives out or keeps, at a learning rate of zero."""
         put = self.device.put
         for name, array in self.state.items():
             if name in start:

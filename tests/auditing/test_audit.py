@@ -18,6 +18,7 @@ from dpfair.auditing.bound import lower_bound, p_value
 from dpfair.auditing.findings import audit
 from dpfair.engine import sampling
 from dpfair.engine.member import Noise
+from dpfair.engine.one_pass import OnePass
 from dpfair.engine.optimizer import ClippingRule
 from dpfair.engine.rules.dpsgd import DPSGD
 from dpfair.engine.stages import DenseStage
@@ -60,6 +61,14 @@ def test_every_rule_passes_and_its_noise_is_measured_closely(choice, fairness):
 def test_a_releases_generator_and_the_other_devices_pass(device, secure):
     found = audit(run(f"optimizer=dpsgd_f {SHORT}"), device, secure)
     assert found.faults == {}
+    assert found.exposure.multiplier == pytest.approx(found.claim.training.noise_multiplier, rel=0.03)
+
+
+@pytest.mark.parametrize("z", [1e-6, 3.7, 1e9])
+def test_a_rule_that_drops_long_gradients_gets_canaries_just_short_enough(z):
+    found = audit(run(f"optimizer=dpsgd_global optimizer.z={z} {SHORT}"))
+    assert found.faults == {}
+    assert found.guesses.epsilon > 1
     assert found.exposure.multiplier == pytest.approx(found.claim.training.noise_multiplier, rel=0.03)
 
 
@@ -144,6 +153,17 @@ def test_state_that_is_updated_without_noise_is_caught(monkeypatch):
     config = run(SHORT)
     found = audit(config.model_copy(update={"optimizer": ExactMean(**config.optimizer.model_dump())}))
     assert "the optimizer's state 'clip'" in found.faults["noise"]
+
+
+def test_weights_that_the_forward_pass_writes_to_are_caught(monkeypatch):
+    forward = OnePass.forward
+
+    def marking(self, rows, keys):
+        self.weights["layer0"][0, 0, 0] = (rows >= 0).sum()
+        return forward(self, rows, keys)
+
+    monkeypatch.setattr(OnePass, "forward", marking)
+    assert "the weights 'layer0'" in audit(run(SHORT)).faults["noise"]
 
 
 def test_a_long_run_is_audited_against_the_claim_of_its_first_steps(monkeypatch):
