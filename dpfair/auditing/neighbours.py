@@ -99,7 +99,9 @@ def measure(device: Device, data: Data, learner: Learner, member: Member, level:
 
     start: Outputs = {}
     for key in generator.integers(2**63, size=_WARM_UP):  # so that prices and adaptive bounds have left their start
-        start = take(step, -1, 0, key, None)
+        take(step, -1, 0, key, None)
+        step.finish()
+        start = {name: device.get(array) for name, array in step.state.items()}
     key = int(generator.integers(2**63))
     base = take(step, -1, 0, key, None)
 

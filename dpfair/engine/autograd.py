@@ -151,11 +151,16 @@ def inspect(model: Model, shape: Shape, classes: int) -> Inspection:
                 f"model={model.name} has {type(part).__name__} at layer '{name}', which mixes the examples of a batch "
                 "and so cannot be private. Use nn.LayerNorm or nn.GroupNorm."
             )
+        if getattr(part, "max_norm", None) is not None:
+            raise UserError(
+                f"model={model.name} cannot be private: max_norm at layer '{name}' rewrites the weights that a batch "
+                "looks up, without noise. Remove max_norm."
+            )
     if not _trainable(module):
         raise UserError(f"model={model.name} has no trainable parameters.")
     with torch.random.fork_rng(devices=[]):
         inputs = torch.rand(5, shape[-1], *shape[:-1], generator=torch.Generator().manual_seed(0))
-        buffers = [buffer.clone() for buffer in module.buffers()]
+        before = [tensor.clone() for tensor in _tensors(module)]
         try:
             logits, again, mixed = (
                 _seeded(module, batch) for batch in (inputs, inputs, torch.cat([inputs[:1], 1 - inputs[1:]]))
@@ -167,7 +172,9 @@ def inspect(model: Model, shape: Shape, classes: int) -> Inspection:
             raise UserError(
                 f"model={model.name} must give (examples, {classes}) logits, not {tuple(logits.shape)} for 5."
             )
-        if not torch.allclose(logits[0], mixed[0], atol=1e-6) or not all(map(torch.equal, buffers, module.buffers())):
+        alone = random or torch.allclose(_seeded(module, inputs[2:4]), logits[2:4], rtol=1e-4, atol=1e-5)
+        unchanged = all(map(torch.equal, before, _tensors(module)))
+        if not (alone and unchanged and torch.allclose(logits[0], mixed[0], atol=1e-6)):
             raise UserError(
                 f"model={model.name} cannot be private: an example's output depends on other examples, "
                 "or the module keeps statistics of them. Remove whatever reduces over the batch."
@@ -192,6 +199,10 @@ def inspect(model: Model, shape: Shape, classes: int) -> Inspection:
         f"Opacus cannot find the per-example gradients of model={model.name}. Use each parameter only through its own "
         "layer, keep the batch on the first axis, and take recurrent and attention layers from opacus.layers."
     )
+
+
+def _tensors(module: nn.Module) -> list[torch.Tensor]:
+    return [*module.parameters(), *module.buffers()]
 
 
 def _stirred(model: Model, shape: Shape, classes: int) -> nn.Module:

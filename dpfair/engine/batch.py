@@ -27,12 +27,12 @@ class Batch:
 
     @property
     def labels(self) -> Array:
-        return self.xp.take(self._labels, self._rows)
+        return self._labels.take(self._rows)
 
     @property
     def groups(self) -> Array:
         """From 0 to `group_count`, where the last means "no group"."""
-        return self.xp.take(self._groups, self._rows)
+        return self._groups.take(self._rows)
 
     def noisy_counts(self, cells: Array, size: int = 2) -> Array:
         """How many examples have each value of `cells` (booleans, or integers below `size`), as (runs, size)."""
@@ -45,7 +45,7 @@ class Batch:
         """Each example's entry in its run's row of `table`, which is (runs, size)."""
         if len(table) > 1:
             cells = cells + self.xp.arange(0, len(table) * table.shape[1], table.shape[1], device=table.device)[:, None]
-        return self.xp.take(table, cells)
+        return table.take(cells)
 
 
 class Objective(Choice):
@@ -64,6 +64,9 @@ class Objective(Choice):
         The noise grows with the largest.
         """
         return None
+
+    def settle(self, xp: ModuleType, state: dict[str, Array], done: int) -> None:
+        """Change `state` in place after `done` steps, away from the batch. It may branch, and so skip slow work."""
 
     def step_noise(self, joint: float) -> float | None:
         """The noise on the counts that `adjust` takes, given the joint multiplier; None if it takes none."""

@@ -1,8 +1,9 @@
 """The primitives that the step is written in. Each kind of device implements them, and one test suite holds both."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from types import ModuleType
+from typing import Protocol
 
 import numpy as np
 
@@ -11,6 +12,14 @@ from dpfair.engine.batch import Array
 from dpfair.models.network import Activation, Convolution, Shape
 
 Through = tuple[Array, Array, Array]  # gradients, their squared norms, and those of the activation's outputs
+
+
+class Repeated(Protocol):
+    replayable: bool  # whether a call may be recorded as a CUDA graph
+
+    def __call__(self, rows: Array, keys: Array, divisors: Array, rates: Array, corrections: Array) -> None: ...
+
+    def finish(self) -> None: ...
 
 
 class Device(ABC):
@@ -97,8 +106,11 @@ class Device(ABC):
         """One step of Adam on (runs, size) arrays, or of plain descent if there are no moments."""
 
     @abstractmethod
-    def repeat(self, step: Callable[..., None], rows: np.ndarray, *feeds: np.ndarray) -> None:
-        """Call `step(rows[i], *(feed[i] for feed in feeds))` for each i. Padding may be cut or added."""
+    def repeat(self, step: Repeated, rows: np.ndarray, *feeds: np.ndarray) -> None:
+        """Call `step(rows[i], *(feed[i] for feed in feeds))` and `step.finish()` for each i.
+
+        Padding may be cut or added.
+        """
 
 
 def open_device(name: str) -> Device:

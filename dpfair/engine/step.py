@@ -42,6 +42,7 @@ class Step:
         self._rule = optimizer if isinstance(optimizer, ClippingRule) else None
         self._objective = as_columns(device.put, [member.objective for member in members])
         self._adjusts = self._objective.adjusts
+        self.done = 0  # steps
         self._group_count = len(data.group_names)
         self._labels, self._groups = device.put(data.labels), device.put(data.groups % (self._group_count + 1))
         self._noise = {
@@ -96,13 +97,19 @@ class Step:
         for (weights, gradient), moments in zip(self._flat, self.moments, strict=True):
             device.update(weights, gradient, moments, rates, corrections)
 
+    def finish(self) -> None:
+        """Follow each step. Unlike the step, this is never recorded, so it may branch."""
+        self.done += 1
+        self._objective.settle(self.device.xp, self.objective_state, self.done)
+
     def _open(self, batch: Batch, state: dict[str, Array], noise: Array | None, counted: Array) -> None:
         batch.state = dict(state)
         batch.counter = None if noise is None else partial(self._count, noise, counted)
 
     def _close(self, batch: Batch, state: dict[str, Array]) -> None:
         for name, array in state.items():
-            array[...] = batch.state[name]  # in place, since a CUDA graph replays fixed addresses
+            if batch.state[name] is not array:
+                array[...] = batch.state[name]  # in place, since a CUDA graph replays fixed addresses
 
     def _count(self, noise: Array, counted: Array, cells: Array, size: int) -> Array:
         counts = self.device.count(cells, counted, size)

@@ -51,7 +51,7 @@ def train(
     stops = sorted({stop for member in members for stop in member.stops})
     length = min(max(_BLOCK_EXAMPLES // members[0].optimizer.batch_size, 8), 512)
     report = progress or (lambda share: None)
-    done = checkpoint.restore(saved, _arrays(step), device, before=stops[0]) if saved else 0
+    done = step.done = checkpoint.restore(saved, _arrays(step), device, before=stops[0]) if saved else 0
     report(done / stops[-1])
     due = time.monotonic() + CHECKPOINT_SECONDS
     for first in range(done - done % length, stops[-1], length):

@@ -12,6 +12,7 @@ from dpfair.data.features import SparseRows
 from dpfair.engine.optimizer import Optimizer
 from dpfair.engine.step import stack_key
 from dpfair.errors import UserError
+from dpfair.fairness.mitigation import Mitigation
 from dpfair.privacy.randomness import Randomness
 from dpfair.runs.recipe import NO_MITIGATION, Recipe, prepare
 from dpfair.runs.run import Run
@@ -57,7 +58,7 @@ class Plan:
         return min(max(budget // self._floats, 1), most)
 
     @property
-    def _objective(self) -> Hashable:
+    def _objective(self) -> Mitigation:
         return self.run.fairness if self.run.fairness.adjusts else NO_MITIGATION
 
     @property

@@ -23,6 +23,7 @@ from dpfair.engine.optimizer import ClippingRule
 from dpfair.engine.rules.dpsgd import DPSGD
 from dpfair.engine.stages import DenseStage
 from dpfair.errors import UserError
+from dpfair.fairness.mitigation import Mitigation
 from dpfair.models.module import TorchModel
 
 SHORT = "optimizer.steps=40"
@@ -153,6 +154,24 @@ def test_state_that_is_updated_without_noise_is_caught(monkeypatch):
     config = run(SHORT)
     found = audit(config.model_copy(update={"optimizer": ExactMean(**config.optimizer.model_dump())}))
     assert "the optimizer's state 'clip'" in found.faults["noise"]
+
+
+class LatePenalty(Mitigation):
+    """It reads the batch without noise, but only once its price has risen from zero."""
+
+    def initial_state(self, evidence):
+        return {"price": np.zeros(1)}
+
+    def adjust(self, batch, gradients):
+        return gradients * np.cos(1000 * batch.state["price"] * gradients[..., 0].sum(axis=1))[..., None]
+
+    def settle(self, xp, state, done):
+        state["price"] += 1
+
+
+def test_a_leak_that_begins_after_the_first_steps_is_caught(monkeypatch):
+    monkeypatch.setattr("dpfair.runs.recipe.check_objective", lambda *arguments: None)
+    assert "noise" in audit(run(SHORT).model_copy(update={"fairness": LatePenalty(name="late")})).faults
 
 
 def test_weights_that_the_forward_pass_writes_to_are_caught(monkeypatch):

@@ -140,7 +140,7 @@ def test_three_classes_work_or_are_refused_by_name(name):
         with pytest.raises(UserError, match="needs two classes, not 3"):
             plan(*settings(f"fairness={name}", classes=3))
         return
-    plain, mitigated = ([one] for one in outcomes(f"fairness=none,{name}", classes=3))
+    plain, mitigated = (outcomes(f"fairness={one} seed=range(6)", classes=3) for one in ("none", name))
     # Reweighing promises no bound, only a narrower gap.
     wanted = 0.05 + 0.01 if name in BOUNDED else mean(plain, GAP_COLUMNS["parity"]) - 0.1
     assert mean(mitigated, GAP_COLUMNS["parity"]) <= wanted

@@ -141,6 +141,33 @@ def test_a_module_that_mixes_examples_is_refused_whatever_its_first_weights(name
         plan(run().model_copy(update={"model": Built(name=name)}))
 
 
+class Applying(nn.Module):
+    def __init__(self, function, layer):
+        super().__init__()
+        self.function, self.layer = function, layer
+
+    def forward(self, inputs):
+        return self.function(self.layer, inputs)
+
+
+class Leaky(TorchModel):
+    def build(self, shape, classes):
+        if self.name == "max_norm":  # torch rescales the rows that were looked up, in place
+            table = nn.Embedding(shape[0], classes, max_norm=100.0)
+            return Applying(lambda layer, inputs: layer(inputs.argmax(dim=1)), table)
+        functions = {
+            "first_example": lambda layer, inputs: layer(inputs - inputs[:1] / 2),
+            "batch_length": lambda layer, inputs: layer(inputs) / len(inputs),
+        }
+        return Applying(functions[self.name], nn.Linear(shape[0], classes))
+
+
+@pytest.mark.parametrize("name", ["max_norm", "first_example", "batch_length"])
+def test_a_module_that_lets_the_batch_through_in_other_ways_is_refused(name):
+    with pytest.raises(UserError, match="cannot be private"):
+        plan(run().model_copy(update={"model": Leaky(name=name)}))
+
+
 def test_a_module_that_needs_its_code_trains_in_a_study_but_is_not_released():
     assert study(model=Built(name="layer_norm"))[0].status == "ok"
     with pytest.raises(UserError, match="cannot be released"):

@@ -1,7 +1,7 @@
 """The step's primitives on a CPU: NumPy's matrix products and numba's fused passes, in buffers that stay in cache."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from dpfair.data.features import Features, SparseRows
 from dpfair.engine.batch import Array
 from dpfair.engine.cpu import kernels, patches, updates
 from dpfair.engine.cpu.lanes import WIDTH
-from dpfair.engine.device import Device, Through
+from dpfair.engine.device import Device, Repeated, Through
 from dpfair.models.network import Activation, Convolution, Shape
 
 _ACTIVATIONS = {"none": kernels.NONE, "tanh": kernels.TANH, "relu": kernels.RELU}
@@ -166,8 +166,9 @@ class CpuDevice(Device):
         else:
             updates.adam(weights, gradients, moments, rates, corrections)
 
-    def repeat(self, step: Callable[..., None], rows: np.ndarray, *feeds: np.ndarray) -> None:
+    def repeat(self, step: Repeated, rows: np.ndarray, *feeds: np.ndarray) -> None:
         widths = (rows.max(axis=1) >= 0).sum(axis=1).clip(min=1).tolist()
         with np.errstate(all="ignore"):  # a run that diverges is a result
             for batch, width, *feed in zip(rows, widths, *feeds, strict=True):
                 step(np.ascontiguousarray(batch[:, :width]), *feed)
+                step.finish()

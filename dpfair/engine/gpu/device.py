@@ -1,7 +1,7 @@
 """The step's primitives in torch, for a GPU. None reads a value back, so a CUDA graph can replay a step."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from dpfair.data.features import Features, Images
 from dpfair.engine.batch import Array
-from dpfair.engine.device import Device, Through
+from dpfair.engine.device import Device, Repeated, Through
 from dpfair.engine.gpu import updates
 from dpfair.engine.gpu.replay import Replay
 from dpfair.errors import UserError
@@ -159,7 +159,7 @@ class TorchDevice(Device):
         else:
             self._updates.adam(weights, gradients, moments, rates, corrections)
 
-    def repeat(self, step: Callable[..., None], rows: np.ndarray, *feeds: np.ndarray) -> None:
+    def repeat(self, step: Repeated, rows: np.ndarray, *feeds: np.ndarray) -> None:
         if self._replay is None or self._replay.step is not step:
-            self._replay = Replay(step, record=self.place.type == "cuda" and getattr(step, "replayable", False))
+            self._replay = Replay(step, record=self.place.type == "cuda" and step.replayable)
         self._replay.run(self.put(rows), *map(self.put, feeds))

@@ -1,16 +1,16 @@
 """Run a step many times from fixed buffers, as a CUDA graph where possible."""
 
-from collections.abc import Callable
-
 import torch
 from torch.nn import functional
+
+from dpfair.engine.device import Repeated
 
 _WARM_UP_STEPS = 3  # libraries allocate and compile on first use, which a graph cannot record
 _WIDTH_MULTIPLE = 16
 
 
 class Replay:
-    def __init__(self, step: Callable[..., None], record: bool) -> None:
+    def __init__(self, step: Repeated, record: bool) -> None:
         self.step, self._record = step, record
         self._buffers: list[torch.Tensor] = []
         self._graph: torch.cuda.CUDAGraph | None = None
@@ -27,6 +27,7 @@ class Replay:
             for buffer, value in zip(self._buffers, values, strict=True):
                 buffer.copy_(value)
             self._advance()
+            self.step.finish()
 
     def _advance(self) -> None:
         self._calls += 1

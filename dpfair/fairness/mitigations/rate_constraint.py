@@ -1,9 +1,11 @@
 """Training under rate constraints, after RaCO-DP (Yaghini et al. 2025).
 
-Each step counts the batch's predictions by group, with noise, and moves a price for every ordered pair of groups.
-The prices enter each example's loss through a smooth stand-in for its prediction. Counting the hard predictions
-makes the prices answer to the gap that users see.
+Each step counts the batch's predictions by group, with noise, and the counts move a price for each ordered pair of
+groups. The prices enter each example's loss through a smooth stand-in for its prediction. Counting the hard
+predictions makes the prices answer to the gap that users see.
 """
+
+from types import ModuleType
 
 import numpy as np
 from pydantic import Field
@@ -14,7 +16,7 @@ from dpfair.fairness.mitigation import BoundedMitigation, Evidence
 
 _HIGHEST_PRICE = 6.0
 _CAUTION = 0.07  # aim lower by this part of one step's noise on a rate, about half of what stays after averaging
-_MEMORY = 0.98  # of the running counts that the final report reads
+_MEMORY = 0.92  # of the running counts that the final report reads
 
 
 class RateConstraint(BoundedMitigation):
@@ -45,61 +47,77 @@ class RateConstraint(BoundedMitigation):
             "active": active[:, None, None],
             "caution": np.full((1, 1, 1, 1), _CAUTION * evidence.step_noise),
             "prices": np.zeros((strata, groups, groups, classes)),
+            "costs": np.zeros((strata, groups + 1, classes)),
+            "fresh": np.zeros(strata * (groups + 1) * classes),  # the counts since the prices last moved
             "recent": np.zeros((strata, groups, classes)),
             "totals": np.zeros((strata, groups, 1)),
-            "steps": np.zeros((1, 1, 1)),
-            "costs": np.zeros((strata, groups + 1, classes)),
+            "rounds": np.zeros((1, 1, 1)),
         }
 
     def adjust(self, batch: Batch, gradients: Array) -> Array:
-        xp, logits, costs = batch.xp, batch.logits, batch.state["costs"]
-        runs, strata, groups, classes = costs.shape
-        cells = batch.groups if strata == 1 else batch.labels * groups + batch.groups
+        xp, logits, fresh = batch.xp, batch.logits, batch.state["fresh"]
+        runs, strata, groups, classes = batch.state["costs"].shape
+        costs = batch.state["costs"].reshape(runs, -1)
+        cells = (batch.groups if strata == 1 else batch.labels * groups + batch.groups) * classes
         if classes == 2:
             margins = logits[..., 0] if logits.shape[2] == 1 else logits[..., 1] - logits[..., 0]
             soft = xp.tanh(margins * (self.sharpness / 2))
-            push = batch.lookup(costs[..., 1].reshape(runs, -1) * (self.sharpness / 4), cells) * (1 - soft * soft)
+            push = batch.lookup(costs, cells + 1) * (0.25 - 0.25 * soft * soft)
             gradients[..., -1] += push
             if logits.shape[2] == 2:
                 gradients[..., 0] -= push
             predicted = margins > 0
         else:
-            sharpness = xp.reshape(self.sharpness, (runs, 1, 1))
-            soft = xp.exp((logits - xp.amax(logits, axis=2, keepdims=True)) * sharpness)
+            soft = xp.exp((logits - xp.amax(logits, axis=2, keepdims=True)) * xp.reshape(self.sharpness, (runs, 1, 1)))
             soft = soft / soft.sum(axis=2, keepdims=True)
-            own = xp.stack([batch.lookup(costs[..., k].reshape(runs, -1), cells) for k in range(classes)], axis=2)
-            gradients += sharpness * soft * (own - (soft * own).sum(axis=2, keepdims=True))
+            own = xp.stack([batch.lookup(costs, cells + k) for k in range(classes)], axis=2)
+            gradients += soft * (own - (soft * own).sum(axis=2, keepdims=True))
             predicted = logits.argmax(axis=2)
-        counts = batch.noisy_counts(cells * classes + predicted, strata * groups * classes).reshape(costs.shape)
-        self._move_prices(batch, counts[:, :, :-1])
+        fresh += batch.noisy_counts(cells + predicted, fresh.shape[1])
         return gradients
 
-    def _move_prices(self, batch: Batch, counts: Array) -> None:
-        state, runs = batch.state, len(counts)
-        rate, damping, aim = (
-            batch.xp.reshape(value, (runs, 1, 1, 1, 1))
-            for value in (self.price_rate, self.damping, self.bound - self.margin)
+    def settle(self, xp: ModuleType, state: dict[str, Array], done: int) -> None:
+        period = _period(state)
+        if done % period:
+            return
+        rate, damping, aim, sharpness = (
+            xp.reshape(value, (-1, 1, 1, 1, 1))
+            for value in (self.price_rate * period, self.damping, self.bound - self.margin, self.sharpness)
         )
-        state["steps"] += 1
+        counts = state["fresh"].reshape(state["costs"].shape)[:, :, :-1] / period
+        state["fresh"][...] = 0
+        state["rounds"] += 1
         state["totals"] += counts.sum(axis=3, keepdims=True)
         state["recent"] += (1 - _MEMORY) * (counts - state["recent"])
         # Group sizes are averaged over all steps so far, since one batch's noisy size may be near zero.
-        sizes = (state["totals"] / state["steps"]).clip(min=1)
+        sizes = (state["totals"] / state["rounds"]).clip(min=1)
         rates = counts / sizes
-        smaller = batch.xp.minimum(sizes[:, :, :, None], sizes[:, :, None])
+        smaller = xp.minimum(sizes[:, :, :, None], sizes[:, :, None])
         aim = (aim - state["caution"] / smaller).clip(min=0)
         excess = (rates[:, :, :, None] - rates[:, :, None] - aim).clip(-2, 2) * state["active"]
-        prices = state["prices"] = (state["prices"] + rate * excess).clip(0, _HIGHEST_PRICE)
+        state["prices"][...] = (state["prices"] + rate * excess).clip(0, _HIGHEST_PRICE)
         # A price is shared among the smaller group's rows, so that a tiny group cannot swamp the loss.
-        pushes = (prices + damping * excess).clip(0, _HIGHEST_PRICE) * smaller
-        state["costs"][:, :, :-1] = (pushes.sum(axis=3) - pushes.sum(axis=2)) / sizes
+        pushes = (state["prices"] + damping * excess).clip(0, _HIGHEST_PRICE) * (smaller * sharpness)
+        state["costs"][:, :, :-1] = (pushes - pushes.swapaxes(2, 3)).sum(axis=3) / sizes
 
     def review(self, state: dict[str, np.ndarray], evidence: Evidence) -> None:
-        steps = state["steps"].item()
+        rounds, period = state["rounds"].item(), _period(state)
+        if not rounds:
+            evidence.notices.append(f"fairness={self.name} has no effect in fewer than {period} steps.")
+            return
         strata, classes = np.nonzero(state["active"][:, 0, 0])
-        sizes = (state["totals"][strata, :, 0] / steps).clip(min=1e-3)  # (constrained rate, group)
-        rates = state["recent"][strata, :, classes] / (1 - _MEMORY**steps) / sizes
-        errors = np.sqrt(evidence.step_noise**2 + sizes / 4) / sizes / np.sqrt(min(steps, 2 / (1 - _MEMORY)))
+        sizes = (state["totals"][strata, :, 0] / rounds).clip(min=1e-3)  # (constrained rate, group)
+        rates = state["recent"][strata, :, classes] / (1 - _MEMORY**rounds) / sizes
+        steps = period * min(rounds, 2 / (1 - _MEMORY))
+        errors = np.sqrt((evidence.step_noise**2 + sizes / 4) / steps) / sizes
         beyond_the_noise = ((rates - 2 * errors).max(axis=1) - (rates + 2 * errors).min(axis=1)).max()
         reached = np.ptp(rates.clip(0, 1), axis=1).max() if beyond_the_noise > self.bound else 0.0
         self.report(evidence, float(reached), errors.max(axis=0))
+
+
+def _period(state: dict[str, Array]) -> int:
+    """The steps between moves of the prices. A move costs as much as a small model's step, so it waits for several.
+
+    With more than two classes the prices pull on each other, and a longer wait makes them swing.
+    """
+    return 4 if state["costs"].shape[-1] == 2 else 2
