@@ -90,7 +90,10 @@ class Choices:
 
     def make(self, group: str, name: str, values: Mapping[str, Any]) -> Choice:
         fields = {key: value for key, value in values.items() if key != "_target_"}
-        made = build(self._class(group, name), fields | {"name": name}, f"{group}.")
+        return self.only(group, build(self._class(group, name), fields | {"name": name}, f"{group}."))
+
+    def only(self, group: str, made: Choice) -> Choice:
+        """The one object that stands for all choices equal to this."""
         return self._made.setdefault((group, made.model_dump_json()), made)
 
     def _class(self, group: str, name: str) -> type[Choice]:

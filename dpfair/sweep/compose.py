@@ -14,7 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
 from dpfair.errors import UserError
-from dpfair.runs.run import Run
+from dpfair.runs.run import Run, with_a_rate
 from dpfair.sweep.build import build, explain
 from dpfair.sweep.catalog import Catalog
 from dpfair.sweep.choices import Choices
@@ -170,7 +170,13 @@ class Composer:
                 values = self.choices.values(group, point)
                 values = self._resolved(values, grid, group) if interpolates else values
                 made[group].append(self.choices.make(group, point[group], values))
-        return (dict(zip(made, parts, strict=True)) for parts in itertools.product(*made.values()))
+        for parts in itertools.product(*made.values()):
+            setting = dict(zip(made, parts, strict=True))
+            if not setting["optimizer"].lr:  # null may stand for a rate that the sweep also names
+                setting["optimizer"] = self.choices.only(
+                    "optimizer", with_a_rate(setting["optimizer"], setting["model"])
+                )
+            yield setting
 
     def _config(self, grid: Grid, point: dict[str, Any]) -> dict[str, Any]:
         config = {

@@ -142,9 +142,9 @@ def train_in_workers(packs: Sequence[Pack], devices: Sequence[str], store: Store
         books.writer.close()
 
 
-def train_here(task: Task, device: str, threads: int | None, store: Store, progress: Progress) -> None:
-    """Train a single run in this process."""
-    books = _Books([[task]], store, progress)
+def train_here(pack: Pack, device: str, threads: int | None, store: Store, progress: Progress) -> None:
+    """Train one pack in this process."""
+    books = _Books([pack], store, progress)
     assignment = _Assignment(books)
 
     def take(message: Message) -> None:
@@ -152,8 +152,8 @@ def train_here(task: Task, device: str, threads: int | None, store: Store, progr
         books.tick()
 
     try:
-        with threadpool_limits(1 if task.seconds < _THREADS_PAY_SECONDS else threads):
-            train_pack([task], device, store.checkpoints, take)
+        with threadpool_limits(1 if cost(pack) < _THREADS_PAY_SECONDS else threads):
+            train_pack(pack, device, store.checkpoints, take)
     finally:
         books.writer.close()
 

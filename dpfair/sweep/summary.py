@@ -131,7 +131,7 @@ def _show_setting(results: pd.DataFrame, groups: pd.DataFrame, twin: pd.DataFram
             "make it fair. More rows, more steps or a larger privacy.epsilon may help."
         )
     if twin is not None:
-        _show_cost(_per_group(twin), table, "against optimizer=sgd")
+        _show_cost(twin, groups, "against optimizer=sgd")
 
 
 def _show_sweep(results: pd.DataFrame, groups: pd.DataFrame, whole: pd.DataFrame) -> None:
@@ -156,7 +156,7 @@ def _show_sweep(results: pd.DataFrame, groups: pd.DataFrame, whole: pd.DataFrame
     _table(["method", "epsilon", "settings", "validation", "test", "acc. gap", "accept. gap"], rows)
     for _, label, first, varying in best[:8]:
         if varying:
-            _paragraph(f"best {label}: {_overrides(first, varying)}", hang="    ")
+            _paragraph(f"best {label}{_at_epsilon(first)}: {_overrides(first, varying)}", hang="    ")
     private = [item for item in best if pd.notna(item[2]["privacy.epsilon"])]
     for _, label, first, _ in private[:4] if len(groups) else ():
         plain = [
@@ -164,11 +164,17 @@ def _show_sweep(results: pd.DataFrame, groups: pd.DataFrame, whole: pd.DataFrame
         ]
         if plain:
             _, other, baseline, _ = max(plain, key=lambda item: item[0])
-            against = f"{label} at epsilon {first['privacy.epsilon']:g} against {other}"
-            _show_cost(_per_group(_rows_of(groups, baseline)), _per_group(_rows_of(groups, first)), against)
+            against = f"{label}{_at_epsilon(first)} against {other}"
+            _show_cost(_rows_of(groups, baseline), _rows_of(groups, first), against)
 
 
-def _show_cost(plain: pd.DataFrame, private: pd.DataFrame, against: str) -> None:
+def _at_epsilon(setting: pd.Series) -> str:
+    return "" if pd.isna(epsilon := setting["privacy.epsilon"]) else f" at epsilon {epsilon:g}"
+
+
+def _show_cost(without_privacy: pd.DataFrame, with_privacy: pd.DataFrame, against: str) -> None:
+    # A class's accuracy is that of telling it from the rest, over everyone, so it is no group's.
+    plain, private = (_per_group(groups[groups["kind"] != "class"]) for groups in (without_privacy, with_privacy))
     say("")
     _paragraph(f"What privacy cost each group in test accuracy ({against})")
     rows = []

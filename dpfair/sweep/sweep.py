@@ -91,7 +91,7 @@ def carry_out(sweep: Sweep) -> Study | None:
         with Progress(len(sweep.todo), seconds) as progress:
             if len(sweep.composed.runs) == 1 and packs:
                 threads = min(options.workers or machine.cores(), machine.cores())
-                train_here(packs[0][0], found.devices[0], threads, sweep.store, progress)
+                train_here(packs[0], found.devices[0], threads, sweep.store, progress)
             else:
                 train_in_workers(packs, found.devices, sweep.store, progress)
         return finish(sweep.store, sweep.manifest, sweep.wants_report)

@@ -65,6 +65,15 @@ def test_folds(line, expected):
     assert [(run.fold, run.folds) for run in runs(line)] == expected
 
 
+def test_a_null_rate_and_the_rate_that_it_stands_for_are_one_run():
+    runs = compose_runs(["optimizer=sgd", "optimizer.lr=null,0.003", "model=mlp,logistic"]).runs
+    assert sorted((run.model.name, run.optimizer.lr) for run in runs) == [
+        ("logistic", 0.003),
+        ("logistic", 0.02),
+        ("mlp", 0.003),
+    ]
+
+
 def test_hydras_sweep_functions():
     assert [run.seed for run in runs("seed=sort(choice(3,1,2))")] == [1, 2, 3]
     assert [run.model.hidden for run in runs("model.hidden=[4,2],[8],16")] == [(4, 2), (8,), (16,)]
