@@ -23,6 +23,8 @@ def filled(page: str, tables: dict[str, pd.DataFrame]) -> str:
     """The page, with each named table between its `<!-- table: NAME -->` and the next `<!-- end -->`."""
 
     def block(found: re.Match[str]) -> str:
+        if found[2] not in tables:
+            return found[0]
         table = tables[found[2]].astype(object)
         return f"{found[1]}\n{markdown_grid(list(table.columns), table.map(shown).to_numpy().tolist())}\n\n{found[3]}"
 

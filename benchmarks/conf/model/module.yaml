@@ -1,0 +1,2 @@
+_target_: modules.Baseline
+gelu: false

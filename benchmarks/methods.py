@@ -1,0 +1,93 @@
+"""What each method adds to plain DPSGD, and what a grid spends outside training. Both are timed in this process."""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+from threadpoolctl import threadpool_limits
+
+import dpfair
+from benchmarks.measure import Table
+from benchmarks.steps import ADULT, PAPERS
+from dpfair.runs import execute
+from dpfair.sweep import pool, sweep
+from dpfair.sweep.compose import compose_runs
+from dpfair.sweep.packs import Pack
+from dpfair.sweep.progress import Progress
+from dpfair.sweep.store import Store
+
+RULES = ["dpsgd_global", "dpsgd_global_adapt", "dpsgd_f", "dpsgd_auto", "dpsgd_bounded"]
+MITIGATIONS = ["reweighing", "rate_constraint", "thresholds", "reject_option"]
+METHODS = [
+    "optimizer=dpsgd",
+    *(f"optimizer={rule}" for rule in RULES),
+    *(f"fairness={name}" for name in MITIGATIONS),
+    "fairness=rate_constraint fairness.metric=equalized_odds",
+]
+RECIPES = {
+    "Papers' MLP": f"{ADULT} {PAPERS} optimizer.batch_size=256 optimizer.lr=0.001 optimizer.steps=400",
+    "Default recipe": "dataset=adult optimizer.steps=3000",
+    "6-6-1, a pack of 40": "experiment=pannekoek optimizer=dpsgd fairness=none privacy.epsilon=1 privacy.delta=1e-5 "
+    "optimizer.steps=2000 seed=range(40)",
+}
+
+
+def _timed(seconds: Counter[str], name: str, function: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
+    """A generator function that books its own time, and not its consumer's."""
+
+    def timed(*arguments: Any) -> Iterator[Any]:
+        seconds[name] -= time.process_time()
+        for item in function(*arguments):
+            seconds[name] += time.process_time()
+            yield item
+            seconds[name] -= time.process_time()
+        seconds[name] += time.process_time()
+
+    return timed
+
+
+def _training_seconds(recipe: str, method: str) -> float:
+    overrides = dict(word.split("=") for word in f"{recipe} {method}".split())
+    runs, seconds = compose_runs([f"{key}={value}" for key, value in overrides.items()]).runs, Counter[str]()
+    with mock.patch.object(execute, "train", _timed(seconds, "training", execute.train)), threadpool_limits(1):
+        list(execute.execute(runs))
+    return seconds["training"]
+
+
+def per_method() -> Table:
+    table = [{"Method": f"{method}"} for method in METHODS]
+    for name, recipe in RECIPES.items():
+        rounds = [[_training_seconds(recipe, method) for method in METHODS] for _ in range(3)]
+        best = [min(own) for own in zip(*rounds, strict=True)]
+        for row, seconds in zip(table, best, strict=True):
+            row[name] = f"{seconds / best[0]:.2f}x"
+    return table[1:]
+
+
+def _train_in_this_process(packs: list[Pack], devices: list[str], store: Store, progress: Progress) -> None:
+    for pack in packs:
+        pool.train_here(pack, "cpu", 1, store, progress)
+
+
+def outside_training() -> Table:
+    """One sixteenth of a grid's settings on one fold. A whole grid shares its calibrations among more runs."""
+    table = []
+    for dataset in ("compas", "adult"):
+        seconds = Counter[str]()
+        part = f"experiment=demelius dataset={dataset} optimizer.lr=0.01 optimizer.update=adam model.activation=tanh"
+        with (
+            tempfile.TemporaryDirectory() as out,
+            mock.patch.object(execute, "train", _timed(seconds, "training", execute.train)),
+            mock.patch.object(sweep, "train_in_workers", _train_in_this_process),
+        ):
+            started = time.process_time()
+            runs = dpfair.run([*part.split(), "fold=0", "device=cpu", "report=false", f"out={out}"]).finished
+            whole = time.process_time() - started
+        share = 1 - seconds["training"] / whole
+        table.append(
+            {"Grid": dataset, "Runs": str(runs), "Seconds": f"{whole:.0f}", "Outside training": f"{share:.1%}"}
+        )
+    return table
