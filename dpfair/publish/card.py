@@ -1,6 +1,7 @@
 """The model card. It is given only what is public or paid for, and never the rows."""
 
 import html
+import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -113,8 +114,12 @@ def _settings(group: str, choice: Choice) -> list[list[str]]:
     shown = {key: value for key, value in values.items() if not re.search(r"[/\\]|Path\(", repr(value))}
     return [
         [group, choice.name],
-        *([f"{group}.{key}", str(value)] for key, value in shown.items() if value is not None),
+        *([f"{group}.{key}", _as_typed(value)] for key, value in shown.items() if value is not None),
     ]
+
+
+def _as_typed(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), default=str) if isinstance(value, tuple | bool) else str(value)
 
 
 def _text(text: str) -> str:

@@ -1,5 +1,6 @@
 """What a command prints at its end. Every table fits 80 columns."""
 
+import re
 import shlex
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -64,10 +65,14 @@ def show_study(study: Study, twin: pd.DataFrame | None = None, comparison: str =
 
 
 def show_notices(notices: Sequence[str]) -> None:
-    for notice in notices[:_MOST_NOTICES]:
+    kinds: dict[str, str] = {}
+    for notice in notices:  # seeds and folds repeat a notice with slightly different figures
+        kinds.setdefault(re.sub(r"about \d\.\d+", "", notice), notice)
+    shown = list(kinds.values())[:_MOST_NOTICES]
+    for notice in shown:
         _paragraph(f"Note: {notice}")
-    if len(notices) > _MOST_NOTICES:
-        say(f"Note: {len(notices) - _MOST_NOTICES:,} more notices are in dpfair.load(folder).notices.")
+    if len(notices) > len(shown):
+        say(f"Note: {len(notices) - len(shown):,} more in dpfair.load(folder).notices.")
 
 
 def show_missing(study: Study) -> None:

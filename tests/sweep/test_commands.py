@@ -13,6 +13,7 @@ from dpfair import aggregate, train
 from dpfair.errors import UserError
 from dpfair.sweep import twin
 from dpfair.sweep.progress import Progress
+from dpfair.sweep.summary import show_notices
 
 
 @pytest.fixture
@@ -171,3 +172,13 @@ def test_the_bar_estimates_time_from_work_and_not_from_runs(capsys, monkeypatch)
     progress.runs, progress.seconds = 1, 75
     progress.show()
     assert capsys.readouterr().err == "75%  1/10 runs, 20 s left\n"
+
+
+def test_a_notice_that_runs_repeat_with_other_figures_is_shown_once(capsys):
+    show_notices(["It reached about 0.06.", "It reached about 0.07.", "Left out 3 rows.", "Left out 4 rows."])
+    assert capsys.readouterr().out.splitlines() == [
+        "Note: It reached about 0.06.",
+        "Note: Left out 3 rows.",
+        "Note: Left out 4 rows.",
+        "Note: 1 more in dpfair.load(folder).notices.",
+    ]
