@@ -40,7 +40,7 @@ ON_A_CPU = [
          "dataset=adult dataset.encoding=pannekoek model=small_mlp", "--hidden 6 6", batch=20, models=40),
     Case("Papers' MLP as a user's nn.Sequential, Adult", "as built in", 2000, f"{ADULT} model=module", "--shape adult"),
     Case("Any other module: the MLP with GELU", "1x", 600, "dataset=noise model=module model.gelu=true", "--gelu"),
-    Case("Any other module: the MNIST CNN with GELU", "1x", 12, f"{MNIST} model=module model.gelu=true",
+    Case("Any other module: the MNIST CNN with GELU", "1x", 25, f"{MNIST} model=module model.gelu=true",
          "--shape mnist --gelu"),
 ]  # fmt: skip
 ON_A_GPU = [

@@ -1,19 +1,17 @@
 """Any torch module as a learner: Opacus gives the norms, and a second backward pass the scaled sum."""
 
 import contextlib
-import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import torch
-from opacus.grad_sample import GradSampleModuleFastGradientClipping
 from torch import nn
 
 from dpfair.data.features import Features
 from dpfair.engine.batch import Array
 from dpfair.engine.device import Device
+from dpfair.engine.hooks import Hooks, differentiate
 from dpfair.errors import UserError
 from dpfair.models.model import Model
 from dpfair.models.module import TorchModel
@@ -31,17 +29,6 @@ def _build(model: Model, shape: Shape, classes: int, generator: np.random.Genera
         if getattr(part, "inplace", False):
             part.inplace = False  # type: ignore[assignment]  # Opacus's hooks cannot see through in-place layers
     return module
-
-
-def _hooked(module: nn.Module, ghost: bool) -> GradSampleModuleFastGradientClipping:
-    return GradSampleModuleFastGradientClipping(module, loss_reduction="sum", strict=False, use_ghost_clipping=ghost)
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Full backward hook is firing")
-        yield
 
 
 def initial_weights(model: Model, shape: Shape, classes: int, generator: np.random.Generator) -> Weights:
@@ -69,7 +56,7 @@ class AutogradLearner:
             parameter.data = torch.as_tensor(self.weights[name])[0]
         inspection = inspect(model, features.shape, classes)
         self.outputs, self._random = inspection.outputs, inspection.random
-        self._module, self._hooks = module, _hooked(module, inspection.ghost) if private else None
+        self._module, self._hooks = module, Hooks(module, inspection.ghost) if private else None
 
     def forward(self, rows: Array, keys: Array | None) -> Array:
         inputs = torch.as_tensor(self.device.inputs(self.features, rows, dense=True))[0]
@@ -88,7 +75,7 @@ class AutogradLearner:
 
     def _run(self) -> None:
         if self._hooks:
-            self._hooks.enable_hooks()
+            self._hooks.enable()
         if self._seed is None:
             self._logits = self._module(self._inputs)
             return
@@ -104,10 +91,8 @@ class AutogradLearner:
         return squared.numpy() if self.device.xp is np else squared
 
     def _norms(self) -> torch.Tensor:
-        with _quietly():
-            torch.autograd.grad(self._logits, list(self._parameters.values()), self._of_logits, retain_graph=True)
         assert self._hooks
-        return self._hooks.get_norm_sample()
+        return self._hooks.norms(self._logits, self._of_logits)
 
     def accumulate(self, scales: Array, keep: Array | None) -> None:
         if keep is not None and not keep.all():
@@ -121,13 +106,12 @@ class AutogradLearner:
             self._of_logits = torch.where(kept[:, None], self._of_logits, 0.0)
             self._run()
             self._norms()
-        if self._hooks:
-            self._hooks.disable_hooks()
-        scaled = self._of_logits * torch.as_tensor(scales)[0, :, None]
-        with _quietly():
-            gradients = torch.autograd.grad(self._logits, list(self._parameters.values()), scaled)
-        for out, gradient in zip(self.gradients.values(), gradients, strict=True):
-            torch.as_tensor(out)[0] = gradient
+        factors, known = torch.as_tensor(scales, dtype=torch.float32)[0], self._hooks.kept if self._hooks else {}
+        others = [parameter for parameter in self._parameters.values() if parameter not in known]
+        sums = differentiate(self._logits, others, self._of_logits * factors[:, None])
+        sums |= {parameter: torch.tensordot(factors, own, dims=1) for parameter, own in known.items()}
+        for name, parameter in self._parameters.items():
+            torch.as_tensor(self.gradients[name])[0] = sums[parameter]
 
     def constrain(self) -> None:
         pass
@@ -188,10 +172,10 @@ def inspect(model: Model, shape: Shape, classes: int) -> Inspection:
             raise UserError(f"model={model.name} has parameters that it never uses. Remove or freeze them.")
         norms = torch.stack([nn.utils.parameters_to_vector([g.contiguous() for g in own]).norm() for own in examples])
         for ghost in (True, False):
-            with contextlib.suppress(NotImplementedError, AttributeError, RuntimeError, ValueError), _quietly():
-                hooked = _hooked(_stirred(model, shape, classes), ghost)
-                _seeded(hooked, inputs).backward(weights)
-                if torch.allclose(hooked.get_norm_sample(), norms, rtol=1e-3):
+            with contextlib.suppress(NotImplementedError, AttributeError, RuntimeError, ValueError):
+                fresh = _stirred(model, shape, classes)
+                hooks = Hooks(fresh, ghost)
+                if torch.allclose(hooks.norms(_seeded(fresh, inputs), weights), norms, rtol=1e-3):
                     return Inspection(
                         sum(parameter.numel() for parameter in parameters), logits.shape[1], ghost, random
                     )

@@ -43,6 +43,17 @@ def tied(width, classes):
     return nn.Sequential(nn.Linear(width, 8), shared, nn.Tanh(), shared, nn.Linear(8, classes))
 
 
+def repeated_convolution(channels, classes):
+    twice = nn.Conv2d(channels, channels, 3, padding=1)
+    return nn.Sequential(twice, nn.GELU(), twice, nn.Flatten(), nn.Linear(channels * 72, classes))
+
+
+def tied_convolutions(channels, classes):
+    first, second = nn.Conv2d(channels, channels, 3), nn.ConvTranspose2d(channels, channels, 3)
+    second.weight = first.weight
+    return nn.Sequential(first, nn.GELU(), second, nn.Flatten(), nn.Linear(channels * 72, classes))
+
+
 BUILDERS = {
     "tanh": lambda w, k: nn.Sequential(nn.Linear(w, 48), nn.Tanh(), nn.Linear(48, 19), nn.Tanh(), nn.Linear(19, k)),
     "relu": lambda w, k: nn.Sequential(
@@ -65,6 +76,11 @@ BUILDERS = {
     "grey": lambda c, k: nn.Sequential(
         nn.Conv2d(c, 4, 3), nn.GELU(), nn.Conv2d(4, 2, 3), nn.Flatten(), nn.Linear(40, k)
     ),
+    "repeated_convolution": repeated_convolution,
+    "tied_convolutions": tied_convolutions,
+    "only_convolutions": lambda c, k: nn.Sequential(
+        nn.Conv2d(c, 4, 3), nn.GELU(), nn.Conv2d(4, k, (7, 6)), nn.Flatten()
+    ),
     "residual": Residual,
     "tied": tied,
     "dropout": lambda w, k: nn.Sequential(nn.Linear(w, 64), nn.Dropout(), nn.Linear(64, k)),
@@ -73,7 +89,7 @@ BUILDERS = {
     "wrong_classes": lambda w, k: Residual(w, 7),
 }
 FAST = ["tanh", "relu", "linear", "cnn", "strided"]
-THROUGH_OPACUS = ["pooled", "grey", "residual", "tied"]
+THROUGH_OPACUS = ["pooled", "grey", "residual", "tied", *(name for name in BUILDERS if "convolution" in name)]
 
 
 class Named(TorchModel):
@@ -82,7 +98,7 @@ class Named(TorchModel):
 
 
 def data_for(name):
-    if name in ("cnn", "strided", "pooled", "grey"):
+    if name in ("cnn", "strided", "pooled", "grey") or "convolution" in name:
         return images(shape=(9, 8, 1 if name == "grey" else 3))
     return table(classes={"relu": 2, "tanh": 2}.get(name, 3), groups=3)
 
@@ -136,7 +152,8 @@ def published_scales(rule, norms, groups):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", FAST + THROUGH_OPACUS)
 @pytest.mark.parametrize("clip", [0.1, "median"])
-def test_dpsgd_equals_a_per_example_loop_for_every_kind_of_model(device, name, clip):
+def test_dpsgd_equals_a_per_example_loop_for_every_kind_of_model(device, name, clip, monkeypatch):
+    monkeypatch.setattr("dpfair.engine.hooks._SLICE_FLOATS", 2_000)  # so that a batch has several slices
     data = data_for(name)
     network = Named(name=name).network(data.features.shape, len(data.class_names))
     assert (network is not None) == (name in FAST)
