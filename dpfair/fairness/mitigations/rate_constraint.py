@@ -55,14 +55,13 @@ class RateConstraint(BoundedMitigation):
         }
 
     def adjust(self, batch: Batch, gradients: Array) -> Array:
-        xp, logits, fresh = batch.xp, batch.logits, batch.state["fresh"]
-        runs, strata, groups, classes = batch.state["costs"].shape
-        costs = batch.state["costs"].reshape(runs, -1)
-        cells = (batch.groups if strata == 1 else batch.labels * groups + batch.groups) * classes
+        xp, logits, costs, fresh = batch.xp, batch.logits, batch.state["costs"], batch.state["fresh"]
+        runs, strata, groups, classes = costs.shape
+        cells = batch.groups if strata == 1 else batch.labels * groups + batch.groups
         if classes == 2:
             margins = logits[..., 0] if logits.shape[2] == 1 else logits[..., 1] - logits[..., 0]
             soft = xp.tanh(margins * (self.sharpness / 2))
-            push = batch.lookup(costs, cells + 1) * (0.25 - 0.25 * soft * soft)
+            push = batch.lookup(costs[..., 1].reshape(runs, -1) / 4, cells) * (1 - soft * soft)
             gradients[..., -1] += push
             if logits.shape[2] == 2:
                 gradients[..., 0] -= push
@@ -70,20 +69,18 @@ class RateConstraint(BoundedMitigation):
         else:
             soft = xp.exp((logits - xp.amax(logits, axis=2, keepdims=True)) * xp.reshape(self.sharpness, (runs, 1, 1)))
             soft = soft / soft.sum(axis=2, keepdims=True)
-            own = xp.stack([batch.lookup(costs, cells + k) for k in range(classes)], axis=2)
+            own = xp.stack([batch.lookup(costs[..., k].reshape(runs, -1), cells) for k in range(classes)], axis=2)
             gradients += soft * (own - (soft * own).sum(axis=2, keepdims=True))
             predicted = logits.argmax(axis=2)
-        fresh += batch.noisy_counts(cells + predicted, fresh.shape[1])
+        fresh += batch.noisy_counts(cells * classes + predicted, fresh.shape[1])
         return gradients
 
     def settle(self, xp: ModuleType, state: dict[str, Array], done: int) -> None:
         period = _period(state)
         if done % period:
             return
-        rate, damping, aim, sharpness = (
-            xp.reshape(value, (-1, 1, 1, 1, 1))
-            for value in (self.price_rate * period, self.damping, self.bound - self.margin, self.sharpness)
-        )
+        columns: list[Array] = [self.price_rate * period, self.damping, self.bound - self.margin, self.sharpness]
+        rate, damping, aim, sharpness = (column[..., None, None, None] for column in columns)
         counts = state["fresh"].reshape(state["costs"].shape)[:, :, :-1] / period
         state["fresh"][...] = 0
         state["rounds"] += 1
@@ -120,4 +117,4 @@ def _period(state: dict[str, Array]) -> int:
 
     With more than two classes the prices pull on each other, and a longer wait makes them swing.
     """
-    return 4 if state["costs"].shape[-1] == 2 else 2
+    return 5 if state["costs"].shape[-1] == 2 else 2
