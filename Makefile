@@ -1,5 +1,7 @@
 # Each target sets up .venv first. PYTHON must be 3.11, 3.12 or 3.13.
 PYTHON ?= python3
+# It only creates .venv. launch/slurm.sh would take it for the interpreter that has dpfair.
+unexport PYTHON
 VENV ?= .venv
 BIN := $(VENV)/bin
 

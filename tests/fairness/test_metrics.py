@@ -39,8 +39,8 @@ def test_two_classes_agree_with_scikit_learn_and_fairlearn(seed, groups, decimal
         ("accuracy", sklearn.accuracy_score, predictions),
         ("precision", sklearn.precision_score, predictions),
         ("acceptance_rate", fairlearn.selection_rate, predictions),
-        ("auc_roc", sklearn.roc_auc_score, probabilities[:, 1]),
-        ("auc_pr", area_under_precision, probabilities[:, 1]),
+        ("auc_roc", sklearn.roc_auc_score, probabilities[:, 1].astype(float)),
+        ("auc_pr", area_under_precision, probabilities[:, 1].astype(float)),
     ]:
         frame = fairlearn.MetricFrame(metrics=metric, y_true=labels, y_pred=given, sensitive_features=members)
         assert table["all"][name] == pytest.approx(frame.overall)

@@ -64,8 +64,9 @@ def _two_rates(cuts: np.ndarray, gains: np.ndarray, rates: np.ndarray, gap: floa
     kept = np.unique(np.linspace(0, len(cuts) - 1, _LEVELS).round().astype(int))
     groups, shares = len(gains), len(gains) * len(kept)
     # Variables: each group's share of each cut, then the lowest value of each rate.
-    above_lowest = sparse.hstack([sparse.block_diag(list(rates[..., kept])), -np.tile(np.eye(2), (groups, 1))])
-    sums = sparse.hstack([sparse.block_diag([np.ones((1, len(kept)))] * groups), np.zeros((groups, 2))])
+    each_group = sparse.block_diag([sparse.coo_array(own) for own in rates[..., kept]])
+    above_lowest = sparse.hstack([each_group, -np.tile(np.eye(2), (groups, 1))])
+    sums = sparse.hstack([sparse.kron(sparse.eye_array(groups), np.ones((1, len(kept)))), np.zeros((groups, 2))])
     constraints = [optimize.LinearConstraint(above_lowest, 0, gap), optimize.LinearConstraint(sums, 1, 1)]
     solution = optimize.milp(np.append(-gains[:, kept], [0, 0]), constraints=constraints).x
     return [
