@@ -182,3 +182,8 @@ def test_a_notice_that_runs_repeat_with_other_figures_is_shown_once(capsys):
         "Note: Left out 4 rows.",
         "Note: 1 more in dpfair.load(folder).notices.",
     ]
+
+
+def test_the_package_itself_names_its_commands():
+    listed = subprocess.run([sys.executable, "-m", "dpfair"], capture_output=True, text=True).stderr
+    assert re.findall(r"python -m dpfair\.(\w+)", listed) == ["train", "aggregate", "release", "predict", "audit"]

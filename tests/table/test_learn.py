@@ -226,3 +226,9 @@ def test_a_query_cannot_be_overspent():
     allowance.spend("first", 0.6, 1)
     with pytest.raises(RuntimeError, match="overspend"):
         allowance.spend("second", 0.6, 1)
+
+
+def test_a_rounded_quantity_is_not_taken_for_classes():
+    frame = FRAME.assign(approved=(FRAME["age"] // 2) / 10)
+    with pytest.raises(UserError, match="holds a quantity"):
+        learnt(frame, "optimizer=sgd")

@@ -135,3 +135,15 @@ def test_names_and_values_stay_text_in_the_report_latex_and_csv(tmp_path):
     assert {"'=1+1", "'@SUM(1)"} <= cells
     assert not [cell for cell in cells if cell.startswith(("=", "@"))]
     assert set(names) < set(dpfair.load(out).groups["group"])
+
+
+@pytest.mark.parametrize("name", ["customer_id", "Patient #", "Kunde"])
+@pytest.mark.parametrize("form", [int, "P-{}".format])
+def test_a_column_that_ties_rows_to_people_is_pointed_out_whatever_its_name(name, form, tmp_path):
+    visits = FRAME.drop(columns=["id", "note"]).assign(**{name: FRAME.index // 3})
+    visits["sex"] = FRAME["sex"].to_numpy()[visits[name]]
+    path = saved(visits.assign(**{name: visits[name].map(form)}), tmp_path)
+    (notice,) = (notice for notice in fold_of(path).notices if "dataset.person" in notice)
+    assert repr(name) in notice
+    quoted = f"dataset.person='{name}'"
+    assert not any("dataset.person" in notice for notice in fold_of(path, quoted).notices)

@@ -17,6 +17,7 @@ from dpfair.errors import UserError
 MAX_CLASSES = 100
 LARGEST_CODE = 15  # in a group column, whole numbers up to this are codes; larger ones are cut into bands
 
+_MOST_GRADES = 20  # labels such as 1, 1.5 and 2
 _AFFIRMATIVE = {"yes", "y", "true", "t", "positive", "approved", "accepted", "admitted", "hired", "pass", "passed"}
 
 
@@ -44,6 +45,9 @@ def with_positive_last(target: Column, positive: str | None) -> Column:
             f"Column {target.name!r} has more than {MAX_CLASSES} labels, which is the limit. "
             "dpfair predicts classes: if it is a quantity, cut it into a few."
         )
+    numbers = Cells.parse(texts(keys)).numbers
+    if len(keys) > _MOST_GRADES and not np.isnan(numbers).any() and (numbers % 1).any():
+        raise UserError(f"Column {target.name!r} holds a quantity, but dpfair predicts classes. Cut it into a few.")
     if positive is not None and keys_of([positive])[0] not in keys:
         raise UserError(
             f"dataset.positive={positive} is not a common label of column {target.name!r}. Use one of {list(names)}."

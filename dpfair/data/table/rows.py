@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from dpfair.data.dataset import NO_GROUP, Data
-from dpfair.data.table.cells import keys_of, matches
+from dpfair.data.table.cells import Cells, keys_of, matches
 from dpfair.data.table.encoding import Column, Groups, TableEncoding
 from dpfair.data.table.inputs import NAMED_AN_ID
 from dpfair.data.table.learn import Roles
@@ -16,6 +16,7 @@ from dpfair.data.table.sheet import Sheet
 from dpfair.errors import UserError
 
 _MANY_VALUES = 20  # more than a column of categories usually has
+_MANY_PEOPLE = 100
 _WITH_UNIT = r"^-?\d[\d.,]*\pZ?[\pL°][\pL°/²³.]{0,9}$"
 
 
@@ -42,16 +43,18 @@ class Rows:
         persons = None
         if person:
             cells = sheet[person]
-            owners = pc.dictionary_encode(cells.keys).indices.to_numpy()
+            owners = _key_codes(cells)
             persons, named = owners[cells.index], owners[~cells.blank]
             if merged := len(named) - len(np.unique(named)):
                 notices.append(
                     f"In column {sheet.name(person)!r}, values that differ only in letter case, spacing or leading "
                     f"zeros count as one person. That joins {merged:,} of them to another."
                 )
+        else:
+            notices += _possible_persons(sheet, roles)
         for name in roles.inputs:
             if name not in roles.declared and name not in roles.text:
-                notices += _advice(sheet, name, has_person=bool(person))
+                notices += _advice(sheet, name)
         return cls(sheet, roles, persons, np.flatnonzero(usable), tuple(notices))
 
     def encode(self, encoding: TableEncoding) -> tuple[Data, list[str]]:
@@ -105,7 +108,7 @@ class Rows:
         return target.codes(self.sheet[target.name]) % target.levels.other
 
 
-def _advice(sheet: Sheet, name: str, has_person: bool) -> Iterator[str]:
+def _advice(sheet: Sheet, name: str) -> Iterator[str]:
     """What an input column seems to be, where that is not how it will be read."""
     cells = sheet[name]
     if len(cells.spellings) <= _MANY_VALUES:
@@ -113,13 +116,36 @@ def _advice(sheet: Sheet, name: str, has_person: bool) -> Iterator[str]:
     if (with_unit := matches(cells.spellings[:1_000], _WITH_UNIT)).mean() > 0.9:
         example = cells.spellings[int(with_unit.argmax())].as_py()
         yield f"Column {name!r} is read as text, since it holds units, as in {example!r}. Remove them to have numbers."
-    if not has_person and NAMED_AN_ID.search(name):
-        filled = np.count_nonzero(~cells.blank[cells.index])
-        if filled > 1.05 * len(cells.spellings):
+
+
+def _possible_persons(sheet: Sheet, roles: Roles) -> Iterator[str]:
+    """Columns that seem to tie several rows to one person: by their name, or since each value has a single group."""
+    groups = [_key_codes(sheet[name])[sheet[name].index] for name in roles.groups]
+    for name in roles.inputs:
+        cells = sheet[name]
+        if name in roles.groups or not _MANY_VALUES < len(cells.spellings) < sheet.rows / 1.05:
+            continue
+        filled = ~cells.blank[cells.index]
+        values = cells.index[filled]
+        if len(values) > 1.05 * len(cells.spellings) and (
+            NAMED_AN_ID.search(name) or any(_decides(values, group[filled]) for group in groups)
+        ):
             yield (
                 f"Values repeat in column {name!r}. If it identifies people, name it in dataset.person: "
                 "otherwise the guarantee is for one row, not for all the rows of one person."
             )
+
+
+def _decides(values: np.ndarray, groups: np.ndarray) -> bool:
+    """Whether many values each go with one group, far more often than by chance."""
+    one_of_each = np.zeros(values.max() + 1, groups.dtype)
+    one_of_each[values] = groups
+    by_chance = (len(values) - len(one_of_each)) * (1 - np.square(np.bincount(groups) / len(groups)).sum())
+    return len(one_of_each) > _MANY_PEOPLE and np.count_nonzero(one_of_each[values] != groups) < by_chance / 10 - 1
+
+
+def _key_codes(cells: Cells) -> np.ndarray:
+    return pc.dictionary_encode(cells.keys).indices.to_numpy()
 
 
 def _check_header(sheet: Sheet, named: Sequence[str]) -> None:
