@@ -19,6 +19,7 @@ from dpfair.sweep.packs import Pack
 from dpfair.sweep.progress import Progress
 from dpfair.sweep.store import Store
 
+_ROUNDS = 8  # the differences are a few per cent, as is the scatter of a best of three
 RULES = ["dpsgd_global", "dpsgd_global_adapt", "dpsgd_f", "dpsgd_auto", "dpsgd_bounded"]
 MITIGATIONS = ["reweighing", "rate_constraint", "thresholds", "reject_option"]
 METHODS = [
@@ -60,7 +61,7 @@ def _training_seconds(recipe: str, method: str) -> float:
 def per_method() -> Table:
     table = [{"Method": f"{method}"} for method in METHODS]
     for name, recipe in RECIPES.items():
-        rounds = [[_training_seconds(recipe, method) for method in METHODS] for _ in range(3)]
+        rounds = [[_training_seconds(recipe, method) for method in METHODS] for _ in range(_ROUNDS)]
         best = [min(own) for own in zip(*rounds, strict=True)]
         for row, seconds in zip(table, best, strict=True):
             row[name] = f"{seconds / best[0]:.2f}x"
