@@ -1,7 +1,8 @@
 """What a clipping rule or a mitigation sees of one step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -44,8 +45,13 @@ class Batch:
     def lookup(self, table: Array, cells: Array) -> Array:
         """Each example's entry in its run's row of `table`, which is (runs, size)."""
         if len(table) > 1:
-            cells = cells + self.xp.arange(0, len(table) * table.shape[1], table.shape[1], device=table.device)[:, None]
+            cells = cells + _row_starts(self.xp, *table.shape, table.device)
         return table.take(cells)
+
+
+@cache  # never evicted, since a CUDA graph may hold its address
+def _row_starts(xp: ModuleType, runs: int, size: int, device: Hashable) -> Array:
+    return xp.arange(0, runs * size, size, device=device)[:, None]
 
 
 class Objective(Choice):

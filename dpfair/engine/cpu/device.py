@@ -153,7 +153,7 @@ class CpuDevice(Device):
                 array[~keep] = 0
 
     def count(self, cells: Array, counted: Array, size: int) -> np.ndarray:
-        out = np.zeros((len(cells), size), np.float32)
+        out = np.empty((len(cells), size), np.float32)
         kernels.count(cells.astype(np.int32, copy=False), counted, out)
         return out
 

@@ -191,10 +191,10 @@ def loss_gradient(logits: np.ndarray, labels: np.ndarray, rows: np.ndarray, out:
 
 @kernel
 def count(cells: np.ndarray, counted: np.ndarray, out: np.ndarray) -> None:
+    tally = np.zeros(out.shape, np.int32)
     for run in range(cells.shape[0]):
-        tally = np.zeros(out.shape[1], np.int32)
         for example in range(cells.shape[1]):
-            if 0 <= cells[run, example] < len(tally):
-                tally[cells[run, example]] += counted[run, example]
-        for cell in range(len(tally)):
-            out[run, cell] = tally[cell]
+            if 0 <= cells[run, example] < out.shape[1]:
+                tally[run, cells[run, example]] += counted[run, example]
+        for cell in range(out.shape[1]):
+            out[run, cell] = tally[run, cell]

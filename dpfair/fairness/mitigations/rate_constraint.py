@@ -48,6 +48,7 @@ class RateConstraint(BoundedMitigation):
             "caution": np.full((1, 1, 1, 1), _CAUTION * evidence.step_noise),
             "prices": np.zeros((strata, groups, groups, classes)),
             "costs": np.zeros((strata, groups + 1, classes)),
+            "slopes": np.zeros(strata * (groups + 1)),  # with two classes, the push on an undecided example
             "fresh": np.zeros(strata * (groups + 1) * classes),  # the counts since the prices last moved
             "recent": np.zeros((strata, groups, classes)),
             "totals": np.zeros((strata, groups, 1)),
@@ -61,7 +62,7 @@ class RateConstraint(BoundedMitigation):
         if classes == 2:
             margins = logits[..., 0] if logits.shape[2] == 1 else logits[..., 1] - logits[..., 0]
             soft = xp.tanh(margins * (self.sharpness / 2))
-            push = batch.lookup(costs[..., 1].reshape(runs, -1) / 4, cells) * (1 - soft * soft)
+            push = batch.lookup(batch.state["slopes"], cells) * (1 - soft * soft)
             gradients[..., -1] += push
             if logits.shape[2] == 2:
                 gradients[..., 0] -= push
@@ -96,6 +97,7 @@ class RateConstraint(BoundedMitigation):
         # A price is shared among the smaller group's rows, so that a tiny group cannot swamp the loss.
         pushes = (state["prices"] + damping * excess).clip(0, _HIGHEST_PRICE) * (smaller * sharpness)
         state["costs"][:, :, :-1] = (pushes - pushes.swapaxes(2, 3)).sum(axis=3) / sizes
+        state["slopes"][...] = state["costs"][..., -1].reshape(len(sizes), -1) / 4
 
     def review(self, state: dict[str, np.ndarray], evidence: Evidence) -> None:
         rounds, period = state["rounds"].item(), _period(state)
