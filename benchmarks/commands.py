@@ -40,7 +40,7 @@ def training() -> Table:
         _against("112 runs of the COMPAS grid, two cores", two, "one core", single),
         _alone("experiment=pannekoek, 340 runs and the report", train("experiment=pannekoek")),
         _alone("experiment=frontier, 1,530 runs and the report", train("experiment=frontier")),
-        _alone("aggregate results/demelius", _aggregate(HERE.parent / "results" / "demelius")),
+        _alone("aggregate results/demelius: three whole grids", _aggregate(HERE.parent / "results" / "demelius")),
     ]
 
 
