@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field
 
 from dpfair.config import Config
 from dpfair.data.dataset import Dataset
@@ -16,7 +16,7 @@ from dpfair.privacy.budget import Privacy
 class Run(Config):
     dataset: Dataset
     model: Model
-    optimizer: Optimizer
+    optimizer: Optimizer  # its learning rate is never null
     privacy: Privacy | None  # None exactly when the optimizer is not private
     fairness: Mitigation
     metrics: Metrics
@@ -25,13 +25,3 @@ class Run(Config):
     folds: int = Field(ge=2)  # `folds=1` on the command line is fold 0 of 5
     data_dir: Path | None = None  # where the data is, not what it is: no part of a run's identity
     experiment: str | None = None  # only decides what is allowed: no part of a run's identity
-
-    @field_validator("optimizer")
-    @classmethod
-    def _has_a_rate(cls, optimizer: Optimizer, known: ValidationInfo) -> Optimizer:
-        return optimizer if optimizer.lr else with_a_rate(optimizer, known.data["model"])
-
-
-def with_a_rate(optimizer: Optimizer, model: Model) -> Optimizer:
-    """Fill in a null learning rate."""
-    return optimizer.model_copy(update={"lr": optimizer.lr or model.plain_rate})

@@ -14,7 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
 from dpfair.errors import UserError
-from dpfair.runs.run import Run, with_a_rate
+from dpfair.runs.run import Run
 from dpfair.sweep.build import build, explain
 from dpfair.sweep.catalog import Catalog
 from dpfair.sweep.choices import Choices
@@ -173,9 +173,8 @@ class Composer:
         for parts in itertools.product(*made.values()):
             setting = dict(zip(made, parts, strict=True))
             if not setting["optimizer"].lr:  # null may stand for a rate that the sweep also names
-                setting["optimizer"] = self.choices.only(
-                    "optimizer", with_a_rate(setting["optimizer"], setting["model"])
-                )
+                rated = setting["optimizer"].model_copy(update={"lr": setting["model"].plain_rate})
+                setting["optimizer"] = self.choices.only("optimizer", rated)
             yield setting
 
     def _config(self, grid: Grid, point: dict[str, Any]) -> dict[str, Any]:

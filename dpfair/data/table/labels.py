@@ -56,7 +56,7 @@ def with_positive_last(target: Column, positive: str | None) -> Column:
         return target
 
     def rank(key: str) -> tuple[bool, bool, float, str]:
-        number = Cells.parse(texts([key])).numbers[0]
+        number = numbers[keys.index(key)]
         return key in _AFFIRMATIVE, not key.startswith(("no ", "not", "non")), np.nan_to_num(number), key
 
     if keys[1] == (max(keys, key=rank) if positive is None else keys_of([positive])[0]):
