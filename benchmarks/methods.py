@@ -2,8 +2,8 @@
 
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
@@ -36,30 +36,34 @@ RECIPES = {
 }
 
 
-def _timed(seconds: Counter[str], name: str, function: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
-    """A generator function that books its own time, and not its consumer's."""
+@contextmanager
+def _timing_the_training() -> Iterator[list[float]]:
+    """Collects the processor time of the engine's training, without what its consumer does between snapshots."""
+    spans: list[float] = []
+    train = execute.train
 
     def timed(*arguments: Any) -> Iterator[Any]:
-        seconds[name] -= time.process_time()
-        for item in function(*arguments):
-            seconds[name] += time.process_time()
-            yield item
-            seconds[name] -= time.process_time()
-        seconds[name] += time.process_time()
+        started = time.process_time()
+        for snapshot in train(*arguments):
+            spans.append(time.process_time() - started)
+            yield snapshot
+            started = time.process_time()
+        spans.append(time.process_time() - started)
 
-    return timed
+    with mock.patch.object(execute, "train", timed):
+        yield spans
 
 
 def _training_seconds(recipe: str, method: str) -> float:
     overrides = dict(word.split("=") for word in f"{recipe} {method}".split())
-    runs, seconds = compose_runs([f"{key}={value}" for key, value in overrides.items()]).runs, Counter[str]()
-    with mock.patch.object(execute, "train", _timed(seconds, "training", execute.train)), threadpool_limits(1):
+    runs = compose_runs([f"{key}={value}" for key, value in overrides.items()]).runs
+    with _timing_the_training() as spans, threadpool_limits(1):
         list(execute.execute(runs))
-    return seconds["training"]
+    return sum(spans)
 
 
 def per_method() -> Table:
-    table = [{"Method": f"{method}"} for method in METHODS]
+    table = [{"Method": method} for method in METHODS]
     for name, recipe in RECIPES.items():
         rounds = [[_training_seconds(recipe, method) for method in METHODS] for _ in range(_ROUNDS)]
         best = [min(own) for own in zip(*rounds, strict=True)]
@@ -77,17 +81,16 @@ def outside_training() -> Table:
     """One sixteenth of a grid's settings on one fold. A whole grid shares its calibrations among more runs."""
     table = []
     for dataset in ("compas", "adult"):
-        seconds = Counter[str]()
         part = f"experiment=demelius dataset={dataset} optimizer.lr=0.01 optimizer.update=adam model.activation=tanh"
         with (
             tempfile.TemporaryDirectory() as out,
-            mock.patch.object(execute, "train", _timed(seconds, "training", execute.train)),
+            _timing_the_training() as spans,
             mock.patch.object(sweep, "train_in_workers", _train_in_this_process),
         ):
             started = time.process_time()
             runs = dpfair.run([*part.split(), "fold=0", "device=cpu", "report=false", f"out={out}"]).finished
             whole = time.process_time() - started
-        share = 1 - seconds["training"] / whole
+        share = 1 - sum(spans) / whole
         table.append(
             {"Grid": dataset, "Runs": str(runs), "Seconds": f"{whole:.0f}", "Outside training": f"{share:.1%}"}
         )

@@ -21,6 +21,7 @@ class Case:
     theirs: str
     batch: int = 256
     models: int = 1
+    hooks: bool = True  # whether Opacus's per-example gradients fit in a laptop's memory
 
 
 ON_A_CPU = [
@@ -33,7 +34,7 @@ ON_A_CPU = [
     Case("MLP [100, 50, 25], dense, batch 100", "3x", 12_000, "dataset=noise model.hidden=[100,50,25]",
          "--hidden 100 50 25", batch=100),
     Case("MLP [1024, 1024], dense, batch 1,024", "1.5x", 40, "dataset=noise model.hidden=[1024,1024]",
-         "--hidden 1024 1024", batch=1024),
+         "--hidden 1024 1024", batch=1024, hooks=False),
     Case("MNIST CNN", "2x", 50, f"{MNIST} model=cnn", "--shape mnist"),
     Case("CelebA CNN, batch 64", "", 25, f"{CELEBA} model=cnn", "--shape celeba", batch=64),
     Case("6-6-1 network, Adult, batch 20, a pack of 40", "100x", 12_000,
@@ -64,9 +65,7 @@ def _ours(case: Case, device: str) -> float:
 
 
 def _theirs(case: Case, device: str) -> float:
-    modes = ["ghost:resident"] * REPEATS
-    if "[" not in case.ours.partition("model.hidden")[2]:  # for small networks and convolutions, hooks may win
-        modes.append("hooks:resident")
+    modes = ["ghost:resident"] * REPEATS + ["hooks:resident"] * case.hooks
     arguments = f"{case.theirs} --batch {case.batch} --device {device} --seconds 0.7 --modes {','.join(modes)}"
     printed = python(HERE / "opacus_baseline.py", *arguments.split(), cores=1 if device == "cpu" else None).output
     return min(json.loads(line)["ms_per_step"] for line in printed.splitlines()) / 1e3
