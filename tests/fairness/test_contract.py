@@ -144,6 +144,7 @@ def test_three_classes_work_or_are_refused_by_name(name):
     # Reweighing promises no bound, only a narrower gap.
     wanted = 0.05 + 0.01 if name in BOUNDED else mean(plain, GAP_COLUMNS["parity"]) - 0.1
     assert mean(mitigated, GAP_COLUMNS["parity"]) <= wanted
+    assert mean(mitigated[:1], GAP_COLUMNS["parity"]) <= wanted
 
 
 @pytest.mark.parametrize(
